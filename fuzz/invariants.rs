@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use manifest_guard::config::{self, Settings};
-use manifest_guard::guard::Deployment;
-use manifest_guard::manifest::Manifest;
-use manifest_guard::query::EngineId;
-use manifest_guard::query::sql::Statement;
-use manifest_guard::record::Record;
-use manifest_guard::uri::{S3Uri, decode_key};
-use manifest_guard::{event, text};
+use crate::config::{self, Settings};
+use crate::guard::Deployment;
+use crate::guard::event;
+use crate::model::manifest::Manifest;
+use crate::model::query::EngineId;
+use crate::model::query::sql::Statement;
+use crate::model::record::Record;
+use crate::model::text;
+use crate::model::uri::{S3Uri, decode_key};
 
 pub(crate) fn manifest(bytes: &[u8]) {
     let Some(manifest) = Manifest::parse(bytes.to_vec().into()) else { return };
@@ -68,7 +69,7 @@ pub(crate) fn record(bytes: &[u8]) {
     );
 }
 
-pub(crate) fn all(bytes: &[u8]) {
+pub fn all(bytes: &[u8]) {
     manifest(bytes);
     record(bytes);
     if let Ok(text) = str::from_utf8(bytes) {

@@ -8,11 +8,11 @@ test-core: ## Test the rules and the two flows alone: this builds no SDK
 	$(CARGO) test $(CORE)
 
 soak: ## Simulate a million histories (or HISTORIES=n, from SEED=n)
-	HISTORIES=$(HISTORIES) SEED=$(SEED) $(CARGO) test $(CORE) --release --test suite simulation -- --nocapture
+	HISTORIES=$(HISTORIES) SEED=$(SEED) $(CARGO) test $(CORE) --release --lib simulation -- --nocapture
 
 # $(call conform,SERVER,CASES) leaves out the cases in which that server is not as AWS documents S3.
 conform = $(OFFLINE) .tools/conformance/bin/python tests/conformance/serve.py $(1) \
-	$(CARGO) test --locked --test suite conformance::sdk -- --ignored $(addprefix --skip=,$(2))
+	$(CARGO) test --locked --lib conformance::sdk -- --ignored $(addprefix --skip=,$(2))
 
 test-conformance: build .tools/conformance/ready ## Run the store's cases through the SDK, on two other S3 servers
 	$(call conform,moto,copies_only_to_a_free_key copies_only_the_etag_given)

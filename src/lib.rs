@@ -1,39 +1,48 @@
-//! Catches, undoes and reports forged Athena data manifests, and verifies them at read time.
+//! Catches, undoes and reports forged Athena results, and verifies them at read time.
 //!
-//! The two flows are [`guard`] and [`verify`]. Both [`gather`] facts and hand them to [`judge`], which is pure.
-//! This library serves the two binaries and their tests, and is no stable interface.
+//! The modules are listed from the bottom up, and each imports only from those before it. To follow an S3 event, start
+//! at `guard/mod.rs`. To follow a reader's question, start at `verify/mod.rs`. `docs/guarantees.md` has the glossary.
 
-pub mod act;
-pub mod archive;
-pub mod aws;
+// A build with fewer features leaves out the callers of some shared code.
+#![cfg_attr(not(all(feature = "cli", feature = "lambda")), allow(dead_code, unused_imports))]
+
+mod model;
+
+mod config;
+
+mod judge;
+
+mod aws;
+
+mod vault;
+
+mod gather;
+
+mod render;
+
+mod guard;
+
+mod verify;
+
 #[cfg(feature = "cli")]
-pub mod cli;
-pub mod config;
-pub mod event;
-pub mod fact;
-pub mod gather;
-pub mod guard;
-pub mod heartbeat;
-pub mod judge;
+mod bucket;
+
 #[cfg(feature = "lambda")]
 pub mod lambda;
-pub mod manifest;
-pub mod notification;
-pub mod notify;
-pub mod object;
-#[cfg(feature = "cli")]
-pub mod posture;
-pub mod principal;
-pub mod query;
-pub mod record;
-pub mod report;
-pub mod scan;
-pub mod text;
-pub mod uri;
-pub mod vault;
-pub mod verify;
 
-pub type Time = chrono::DateTime<chrono::Utc>;
+#[cfg(feature = "cli")]
+pub mod cli;
+
+#[cfg(any(test, fuzzing))]
+#[path = "../fuzz/invariants.rs"]
+pub mod invariants;
+#[cfg(test)]
+#[path = "../tests/suite/mod.rs"]
+mod suite;
+#[cfg(test)]
+mod tests;
+
+pub(crate) type Time = chrono::DateTime<chrono::Utc>;
 
 /// Serialising fails only for maps whose keys are not strings, and this crate writes none.
 pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
@@ -44,9 +53,3 @@ pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
 pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-
-// The invariants that the property tests share with the fuzzer name this crate from outside.
-#[cfg(test)]
-extern crate self as manifest_guard;
-#[cfg(test)]
-mod tests;

@@ -2,7 +2,4 @@
 
 #![no_main]
 
-#[path = "../invariants.rs"]
-mod invariants;
-
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| invariants::all(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| manifest_guard::invariants::all(bytes));

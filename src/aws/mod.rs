@@ -1,18 +1,20 @@
 //! What the two flows ask of AWS. Only the modules below this one name an SDK.
 
 #[cfg(feature = "aws")]
-pub mod bucket;
-pub mod pace;
-#[cfg(feature = "cli")]
-pub mod posture;
+pub(crate) mod bucket;
+pub(crate) mod pace;
 #[cfg(feature = "aws")]
-pub mod sdk;
+pub(crate) mod sdk;
 #[cfg(feature = "lambda")]
-pub mod secrets;
+pub(crate) mod secrets;
 #[cfg(feature = "cli")]
-pub mod selftest;
+pub(crate) mod selftest;
 #[cfg(feature = "cli")]
-pub mod stack;
+pub(crate) mod stack;
+#[cfg(feature = "cli")]
+pub(crate) mod subscriptions;
+#[cfg(feature = "cli")]
+pub(crate) mod workgroups;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,14 +23,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use crate::Time;
-use crate::fact::Fault;
-use crate::object::{Digest, ETag, Encryption, Listed, Object};
-use crate::principal::Kind;
-use crate::query::{Execution, QueryId};
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::object::{Digest, ETag, Encryption, Listed, Object};
+use crate::model::principal::PrincipalType;
+use crate::model::query::{Execution, QueryId};
+use crate::model::uri::S3Uri;
 
 #[derive(Clone)]
-pub struct Cloud {
+pub(crate) struct Cloud {
     pub store: Arc<dyn Store>,
     pub athena: Arc<dyn Athena>,
     pub iam: Arc<dyn Iam>,
@@ -37,28 +39,28 @@ pub struct Cloud {
     pub clock: Clock,
 }
 
-pub type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
+pub(crate) type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
 
 /// S3. Every change is conditional, and nothing here can delete a version.
 #[async_trait]
-pub trait Store: Send + Sync {
+pub(crate) trait Store: Send + Sync {
     /// Leaves out the body of an object that is larger than `max_bytes`.
-    async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Fault>;
-    async fn exists(&self, uri: &S3Uri) -> Result<bool, Fault>;
-    async fn put(&self, uri: &S3Uri, put: Put<'_>) -> Result<Outcome, Fault>;
+    async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Error>;
+    async fn exists(&self, uri: &S3Uri) -> Result<bool, Error>;
+    async fn put(&self, uri: &S3Uri, put: Put<'_>) -> Result<Outcome, Error>;
     /// Copies to a key that must be free. `Gone` says that the source is not as pinned, and `Unmet` that `to` is taken.
-    async fn copy(&self, from: &S3Uri, pin: Pin<'_>, to: &S3Uri) -> Result<Outcome, Fault>;
-    async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Fault>;
+    async fn copy(&self, from: &S3Uri, pin: Pin<'_>, to: &S3Uri) -> Result<Outcome, Error>;
+    async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Error>;
     /// One page, in UTF-8 byte order.
-    async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Fault>;
+    async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Error>;
     /// The canonical id of the bucket's owner, or `None` if S3 makes it the owner of every object.
-    async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Fault>;
+    async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Error>;
     /// The canonical id of an object's owner, with the ETag that it goes with.
-    async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Fault>;
+    async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Error>;
 }
 
 #[derive(Clone, Debug)]
-pub struct Put<'a> {
+pub(crate) struct Put<'a> {
     pub body: Bytes,
     /// `None` demands that the key be free.
     pub replaces: Option<&'a ETag>,
@@ -69,20 +71,20 @@ pub struct Put<'a> {
 }
 
 impl Put<'_> {
-    pub fn new(body: impl Into<Bytes>) -> Self {
+    pub(crate) fn new(body: impl Into<Bytes>) -> Self {
         Self { body: body.into(), replaces: None, encryption: None, sha256: None }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Pin<'a> {
+pub(crate) enum Pin<'a> {
     ETag(&'a ETag),
     Version(&'a str),
 }
 
 /// After anything but `Done`, look again: with a lost reply and a retry, the change in the way was your own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Done,
     /// The key holds something else (412).
     Unmet,
@@ -93,7 +95,7 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Cursor {
+pub(crate) enum Cursor {
     #[default]
     Start,
     /// After this key, which need not exist.
@@ -105,7 +107,7 @@ pub enum Cursor {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Depth {
+pub(crate) enum Depth {
     All,
     /// Stops at the next `/`, and gives what is below as `Page::folders`.
     Folder,
@@ -113,30 +115,30 @@ pub enum Depth {
 
 /// A page can be empty and still have a next one.
 #[derive(Clone, Debug, Default)]
-pub struct Page {
+pub(crate) struct Page {
     pub files: Vec<Listed>,
     pub folders: Vec<S3Uri>,
     pub next: Option<Cursor>,
 }
 
 /// The most ids that one `Athena::executions` takes.
-pub const ATHENA_BATCH: usize = 50;
+pub(crate) const ATHENA_BATCH: usize = 50;
 
 #[async_trait]
-pub trait Athena: Send + Sync {
-    async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Fault>;
+pub(crate) trait Athena: Send + Sync {
+    async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Error>;
     /// One answer for each id, in order.
-    async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Fault>>, Fault>;
+    async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Error>>, Error>;
 }
 
 #[async_trait]
-pub trait Iam: Send + Sync {
+pub(crate) trait Iam: Send + Sync {
     /// The unique id and ARN of each of the account's roles, or users.
-    async fn principals(&self, kind: Kind) -> Result<Vec<(String, String)>, Fault>;
+    async fn principals(&self, kind: PrincipalType) -> Result<Vec<(String, String)>, Error>;
 }
 
 #[derive(Clone, Debug)]
-pub struct Publication<'a> {
+pub(crate) struct Publication<'a> {
     pub topic: &'a str,
     pub json: String,
     pub email: Option<Email>,
@@ -144,24 +146,24 @@ pub struct Publication<'a> {
 }
 
 #[derive(Clone, Debug)]
-pub struct Email {
+pub(crate) struct Email {
     pub subject: String,
     pub text: String,
 }
 
 #[async_trait]
-pub trait Topics: Send + Sync {
-    async fn publish(&self, publication: Publication<'_>) -> Result<(), Fault>;
+pub(crate) trait Topics: Send + Sync {
+    async fn publish(&self, publication: Publication<'_>) -> Result<(), Error>;
 }
 
 #[derive(Clone, Debug)]
-pub struct Receipt {
+pub(crate) struct ReceiptHandle {
     pub queue_arn: String,
     pub handle: String,
 }
 
 #[async_trait]
-pub trait Queue: Send + Sync {
+pub(crate) trait Queue: Send + Sync {
     /// Has a message that is about to be failed delivered again after `delay`.
-    async fn hand_back(&self, receipt: &Receipt, delay: Duration) -> Result<(), Fault>;
+    async fn retry_later(&self, receipt: &ReceiptHandle, delay: Duration) -> Result<(), Error>;
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 /// So many calls may go at once, which spares a small job any wait.
 const BURST: u32 = 4;
 
-pub struct Pace {
+pub(crate) struct Pace {
     gap: Duration,
     /// When the calls so far would have been done, had they kept the gap.
     done: Mutex<Instant>,
@@ -16,12 +16,12 @@ pub struct Pace {
 
 impl Pace {
     /// For `BatchGetQueryExecution`, whose quota is 20 a second.
-    pub fn of_batches() -> Self {
+    pub(crate) fn of_batches() -> Self {
         Self::a_second(8)
     }
 
     /// For `GetQueryExecution`, whose quota is 100 a second.
-    pub fn of_single_calls() -> Self {
+    pub(crate) fn of_single_calls() -> Self {
         Self::a_second(40)
     }
 
@@ -29,7 +29,7 @@ impl Pace {
         Self { gap: Duration::from_secs(1) / calls, done: Mutex::new(Instant::now()) }
     }
 
-    pub async fn wait(&self) {
+    pub(crate) async fn wait(&self) {
         let mut done = self.done.lock().await;
         *done = Instant::now().max(*done) + self.gap;
         sleep_until(done.checked_sub(self.gap * BURST).unwrap_or(*done)).await;

@@ -2,25 +2,23 @@
 
 use aws_sdk_secretsmanager::Client;
 
-use super::sdk::{Session, fault};
-use crate::fact::Fault;
+use super::sdk::{Session, classify};
+use crate::model::error::Error;
 
 /// One secret in Secrets Manager. Its value is not kept.
-pub struct Secret {
+pub(crate) struct Secret {
     client: Client,
     pub id: String,
 }
 
-impl Session {
-    pub fn secret(&self, id: &str) -> Secret {
-        Secret { client: Client::new(self.config()), id: id.to_owned() }
-    }
-}
-
 impl Secret {
-    pub async fn read(&self) -> Result<String, Fault> {
+    pub(crate) fn new(session: &Session, id: &str) -> Self {
+        Self { client: Client::new(session.config()), id: id.to_owned() }
+    }
+
+    pub(crate) async fn read(&self) -> Result<String, Error> {
         let answer = self.client.get_secret_value().secret_id(&self.id).send().await;
-        let answer = answer.map_err(|error| fault("secretsmanager:GetSecretValue", &self.id, error))?;
-        answer.secret_string.ok_or_else(|| Fault::Refused(format!("the secret {} is binary, not a string", self.id)))
+        let answer = answer.map_err(|error| classify("secretsmanager:GetSecretValue", &self.id, error))?;
+        answer.secret_string.ok_or_else(|| Error::Permanent(format!("the secret {} is binary, not a string", self.id)))
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::{Context as _, bail};
 
+use crate::aws;
 use crate::aws::Cloud;
 use crate::aws::bucket::Bucket;
 use crate::aws::sdk::Session;
@@ -115,14 +116,14 @@ impl Target {
     pub(super) async fn open(&self, flags: &Flags) -> anyhow::Result<Context> {
         let session = self.session().await?;
         let stack = match &self.stack {
-            Some(name) => Some(session.stack(name).await?),
+            Some(name) => Some(aws::stack::stack(&session, name).await?),
             None => None,
         };
         let mut settings = stack.as_ref().map_or_else(|| Ok(Settings::from_env()), settings_of)?;
         flags.apply(&mut settings)?;
         let owner = match settings.optional(config::OWNER, config::account)? {
             Some(owner) => owner,
-            None => session.caller().await?.account,
+            None => aws::stack::caller(&session).await?.account,
         };
         Ok(Context { cloud: session.cloud(&owner), session, settings, stack, owner })
     }
@@ -138,7 +139,7 @@ fn settings_of(stack: &Stack) -> anyhow::Result<Settings> {
 
 impl Context {
     pub(super) fn bucket(&self, name: &str) -> Bucket {
-        self.session.bucket(name, &self.owner)
+        Bucket::new(&self.session, name, &self.owner)
     }
 
     pub(super) fn vault(&self) -> anyhow::Result<Vault> {

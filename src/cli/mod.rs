@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         // A reader such as `head` that has seen enough needs no message. The status is still not success.
         if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-            let lines: Vec<_> = format!("error: {error:#}").lines().map(crate::text::printable).collect();
+            let lines: Vec<_> = format!("error: {error:#}").lines().map(crate::model::text::printable).collect();
             let _ = writeln!(std::io::stderr(), "{}", lines.join("\n  "));
         }
         ExitCode::from(ERROR)

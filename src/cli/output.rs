@@ -6,7 +6,7 @@ use chrono::{NaiveDate, TimeDelta, Utc};
 use comfy_table::Table;
 
 use crate::Time;
-use crate::text::{is_unprintable, printable};
+use crate::model::text::{is_unprintable, printable};
 
 /// A borderless table. Every cell is made printable, since most hold a stranger's text.
 pub(super) fn table<R>(header: &[&str], rows: impl IntoIterator<Item = R>) -> String

@@ -16,14 +16,15 @@ use serde::Serialize;
 use super::context::{Context, Flags, Target};
 use super::output::{json_line, note, since, table};
 use crate::Time;
+use crate::aws;
 use crate::aws::{Cursor, Depth};
 use crate::config::{self, Rules};
-use crate::fact::Fault;
-use crate::judge::Check;
-use crate::report::{NotChecked, Report, Verdict};
-use crate::scan::{Scanned, Scanner};
-use crate::text::{counted, printable};
-use crate::uri::S3Uri;
+use crate::model::check::Check;
+use crate::model::error::Error;
+use crate::model::report::{NotChecked, Report, Verdict};
+use crate::model::text::{counted, printable};
+use crate::model::uri::S3Uri;
+use crate::verify::scan::{Scanned, Scanner};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 1 if a manifest is untrusted or forged, else 75 if AWS did not answer for one, \
@@ -99,8 +100,9 @@ async fn prefixes(given: Vec<S3Uri>, rules: &Rules, context: &Context) -> anyhow
         return Ok(prefixes);
     }
     // Most accounts have a workgroup that is not the caller's, or whose bucket is gone. That must not stop the rest.
-    let skipped = |fault: &Fault| note(format!("skipped: {fault}"));
-    let workgroups = context.session.workgroups(&context.session.workgroup_names().await?).await;
+    let skipped = |error: &Error| note(format!("skipped: {error}"));
+    let workgroups =
+        aws::workgroups::workgroups(&context.session, &aws::workgroups::workgroup_names(&context.session).await?).await;
     let locations = workgroups.into_iter().filter_map(|workgroup| workgroup.inspect_err(skipped).ok()?.location);
     let listable = locations.unique().map(async |location| {
         let page = context.cloud.store.list(&location, &Cursor::Start, Depth::Folder).await;
@@ -152,10 +154,10 @@ impl Summary {
             ("query still running", &self.still_running),
             ("no answer from AWS", &self.no_answer),
         ];
-        let verdicts = self.verdicts.iter().map(|(verdict, count)| (verdict.as_str(), count)).chain(apart);
+        let verdicts = self.verdicts.iter().map(|(verdict, count)| (verdict.into_str(), count)).chain(apart);
         let verdicts = verdicts.filter(|(_, count)| **count > 0).map(|(name, count)| row(name, count));
         parts.extend((self.manifests > 0).then(|| table(&["verdict", "manifests"], verdicts)));
-        let checks = self.checks.iter().map(|(check, count)| row(check.as_str(), count));
+        let checks = self.checks.iter().map(|(check, count)| row(&check.to_string(), count));
         parts.extend((!self.checks.is_empty()).then(|| table(&["check", "manifests"], checks)));
         parts.extend((self.writer_not_checked > 0).then(|| {
             format!("Writers were not checked for {}: only a deployed guard sees who writes.", self.writer_not_checked)

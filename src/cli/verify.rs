@@ -10,9 +10,9 @@ use futures_util::StreamExt;
 
 use super::context::{self, Flags};
 use super::output::{json_line, note};
-use crate::notify::summary::{self, Links};
-use crate::report::{Report, Verdict};
-use crate::text::is_unprintable;
+use crate::model::report::{Report, Verdict};
+use crate::model::text::is_unprintable;
+use crate::render::{self, Links};
 use crate::verify::{DEFAULT_WAIT, Many, Target, Verifier};
 
 const MAX_WAIT: Duration = Duration::from_secs(7 * 86_400);
@@ -92,11 +92,11 @@ pub(super) async fn run(args: Args, target: &context::Target) -> anyhow::Result<
         if args.json {
             json_line(&mut out, &report)?;
         } else if !args.files {
-            out.write_all(summary::answer(&report, &links).as_bytes())?;
+            out.write_all(render::answer(&report, &links).as_bytes())?;
         } else if status == Status::Trusted {
             files.extend(report.files.into_iter().flatten().map(|file| file.uri));
         } else {
-            summary::answer(&report, &links).lines().for_each(note);
+            render::answer(&report, &links).lines().for_each(note);
         }
         out.flush()?;
     }
@@ -111,7 +111,7 @@ fn print_files(out: &mut impl Write, uris: &[String]) -> anyhow::Result<()> {
     let is_for_a_person = io::IsTerminal::is_terminal(&io::stdout());
     for uri in uris {
         match is_for_a_person && uri.contains(is_unprintable) {
-            true => writeln!(out, "{}", crate::text::printable(uri))?,
+            true => writeln!(out, "{}", crate::model::text::printable(uri))?,
             false => writeln!(out, "{uri}")?,
         }
     }

@@ -5,40 +5,40 @@ mod rules;
 
 use std::collections::BTreeMap;
 
-pub use self::principals::{Entry, Pattern, Principals};
-pub use self::rules::{Rules, Standing};
-use crate::uri::{self, S3Uri};
+pub(crate) use self::principals::{Entry, Pattern, Principals};
+pub(crate) use self::rules::{ListMatch, Rules};
+use crate::model::uri::{self, S3Uri};
 
-pub const WATCH: &str = "GUARD_WATCH";
-pub const DATA_LOCATIONS: &str = "GUARD_DATA_LOCATIONS";
-pub const WRITERS: &str = "GUARD_WRITERS";
-pub const READERS: &str = "GUARD_READERS";
-pub const WORKGROUPS: &str = "GUARD_WORKGROUPS";
-pub const OWNER: &str = "GUARD_OWNER";
-pub const SELF: &str = "GUARD_SELF";
-pub const CANARY: &str = "GUARD_CANARY";
-pub const VERIFIER: &str = "GUARD_VERIFIER";
-pub const VAULT: &str = "GUARD_VAULT";
-pub const ALERT_TOPIC: &str = "GUARD_ALERT_TOPIC";
-pub const VERDICT_TOPIC: &str = "GUARD_VERDICT_TOPIC";
-pub const MODE: &str = "GUARD_MODE";
-pub const STACK: &str = "GUARD_STACK";
-pub const DOCS_URL: &str = "GUARD_DOCS_URL";
-pub const SLACK_SECRET: &str = "GUARD_SLACK_SECRET";
+pub(crate) const WATCH: &str = "GUARD_WATCH";
+pub(crate) const DATA_LOCATIONS: &str = "GUARD_DATA_LOCATIONS";
+pub(crate) const WRITERS: &str = "GUARD_WRITERS";
+pub(crate) const READERS: &str = "GUARD_READERS";
+pub(crate) const WORKGROUPS: &str = "GUARD_WORKGROUPS";
+pub(crate) const OWNER: &str = "GUARD_OWNER";
+pub(crate) const SELF: &str = "GUARD_SELF";
+pub(crate) const CANARY: &str = "GUARD_CANARY";
+pub(crate) const VERIFIER: &str = "GUARD_VERIFIER";
+pub(crate) const VAULT: &str = "GUARD_VAULT";
+pub(crate) const ALERT_TOPIC: &str = "GUARD_ALERT_TOPIC";
+pub(crate) const VERDICT_TOPIC: &str = "GUARD_VERDICT_TOPIC";
+pub(crate) const MODE: &str = "GUARD_MODE";
+pub(crate) const STACK: &str = "GUARD_STACK";
+pub(crate) const DOCS_URL: &str = "GUARD_DOCS_URL";
+pub(crate) const SLACK_SECRET: &str = "GUARD_SLACK_SECRET";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{name}: {problem}")]
-pub struct BadSetting {
+pub(crate) struct BadSetting {
     pub name: &'static str,
     pub problem: String,
 }
 
 /// Turns a setting's text, or one item of a list, into its value or says what it should have been.
-pub type Parser<T> = fn(&str) -> Result<T, String>;
+pub(crate) type Parser<T> = fn(&str) -> Result<T, String>;
 
 /// Settings by name, not yet parsed. A blank one is unset.
 #[derive(Clone, Debug, Default)]
-pub struct Settings(BTreeMap<String, String>);
+pub(crate) struct Settings(BTreeMap<String, String>);
 
 impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Settings {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
@@ -47,37 +47,37 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Settings {
 }
 
 impl Settings {
-    pub fn from_env() -> Self {
+    pub(crate) fn from_env() -> Self {
         std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string())).collect()
     }
 
-    pub fn set(&mut self, name: &str, value: &str) {
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
         self.0.insert(name.to_owned(), value.to_owned());
     }
 
-    pub fn text(&self, name: &str) -> Option<&str> {
+    pub(crate) fn text(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(|text| text.trim()).filter(|text| !text.is_empty())
     }
 
-    pub fn optional<T>(&self, name: &'static str, parser: Parser<T>) -> Result<Option<T>, BadSetting> {
+    pub(crate) fn optional<T>(&self, name: &'static str, parser: Parser<T>) -> Result<Option<T>, BadSetting> {
         self.text(name).map(|text| parse(name, text, parser)).transpose()
     }
 
-    pub fn required<T>(&self, name: &'static str, parser: Parser<T>) -> Result<T, BadSetting> {
+    pub(crate) fn required<T>(&self, name: &'static str, parser: Parser<T>) -> Result<T, BadSetting> {
         self.optional(name, parser)?.ok_or_else(|| unset(name))
     }
 
-    pub fn list<T>(&self, name: &'static str, parser: Parser<T>) -> Result<Vec<T>, BadSetting> {
+    pub(crate) fn list<T>(&self, name: &'static str, parser: Parser<T>) -> Result<Vec<T>, BadSetting> {
         let items = self.text(name).unwrap_or_default().split(',').map(str::trim);
         items.filter(|item| !item.is_empty()).map(|item| parse(name, item, parser)).collect()
     }
 
-    pub fn principals(&self, name: &'static str) -> Result<Principals, BadSetting> {
+    pub(crate) fn principals(&self, name: &'static str) -> Result<Principals, BadSetting> {
         self.list(name, Entry::parse).map(Principals)
     }
 }
 
-pub fn unset(name: &'static str) -> BadSetting {
+pub(crate) fn unset(name: &'static str) -> BadSetting {
     BadSetting { name, problem: "it must be set".into() }
 }
 
@@ -89,7 +89,7 @@ fn checked(text: &str, is_valid: bool, problem: &str) -> Result<String, String> 
     if is_valid { Ok(text.to_owned()) } else { Err(problem.to_owned()) }
 }
 
-pub fn location(text: &str) -> Result<S3Uri, String> {
+pub(crate) fn location(text: &str) -> Result<S3Uri, String> {
     match S3Uri::folder(text) {
         Some(folder) if folder.key().contains('*') => {
             Err("has a wildcard: a prefix covers all that is under it".into())
@@ -102,13 +102,13 @@ pub fn location(text: &str) -> Result<S3Uri, String> {
     }
 }
 
-pub fn bucket(text: &str) -> Result<String, String> {
+pub(crate) fn bucket(text: &str) -> Result<String, String> {
     let name = text.strip_prefix("s3://").unwrap_or(text).trim_end_matches('/');
     checked(name, uri::is_bucket(name), "is not a bucket's name")
 }
 
 /// The console shows an account id with dashes.
-pub fn account(text: &str) -> Result<String, String> {
+pub(crate) fn account(text: &str) -> Result<String, String> {
     let digits = text.replace('-', "");
     checked(&digits, is_account(&digits), "is not an account id of 12 digits")
 }
@@ -117,17 +117,17 @@ fn is_account(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub fn unique_id(text: &str) -> Result<String, String> {
+pub(crate) fn unique_id(text: &str) -> Result<String, String> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit());
     checked(text, is_plain && text.starts_with('A') && text.len() >= 12, "is not a unique id such as AROA…")
 }
 
-pub fn workgroup(text: &str) -> Result<String, String> {
+pub(crate) fn workgroup(text: &str) -> Result<String, String> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     checked(text, is_plain && text.len() <= 128, "is not a workgroup's name")
 }
 
-pub fn topic(text: &str) -> Result<String, String> {
+pub(crate) fn topic(text: &str) -> Result<String, String> {
     let is_topic = matches!(
         text.split(':').collect::<Vec<_>>()[..],
         ["arn", _, "sns", region, account, name] if !region.is_empty() && is_account(account) && is_topic_name(name)
@@ -141,7 +141,7 @@ fn is_topic_name(name: &str) -> bool {
 
 /// What the guard may do to the bucket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
+pub(crate) enum Mode {
     /// Keep evidence, and never touch the bucket.
     Alert,
     /// Undo what is `forged`.
@@ -151,7 +151,7 @@ pub enum Mode {
     Strict,
 }
 
-pub fn mode(text: &str) -> Result<Mode, String> {
+pub(crate) fn mode(text: &str) -> Result<Mode, String> {
     match text.to_lowercase().as_str() {
         "alert" => Ok(Mode::Alert),
         "quarantine" => Ok(Mode::Quarantine),

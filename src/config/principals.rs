@@ -3,21 +3,21 @@
 use wildmatch::WildMatch;
 
 use super::{is_account, location, unique_id};
-use crate::principal::Request;
-use crate::uri::S3Uri;
+use crate::model::principal::Request;
+use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Principals(pub Vec<Entry>);
+pub(crate) struct Principals(pub Vec<Entry>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub(crate) struct Entry {
     /// The one prefix for which the principal is listed.
     pub scope: Option<S3Uri>,
     pub pattern: Pattern,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Pattern {
+pub(crate) enum Pattern {
     Anyone,
     UniqueId(String),
     /// A role's or user's ARN, with `*` allowed in its path and name.
@@ -25,7 +25,7 @@ pub enum Pattern {
 }
 
 impl Entry {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         // Both a prefix and a role's name can hold `=`.
         let cut = text.find("arn:").map_or(Some(text), |at| text.get(..at)).and_then(|head| head.rfind('='));
         let Some(cut) = cut else { return Ok(Self { scope: None, pattern: Pattern::parse(text)? }) };
@@ -57,18 +57,18 @@ impl Pattern {
 }
 
 impl Principals {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The patterns that apply to `uri`.
-    pub fn at<'a>(&'a self, uri: &'a S3Uri) -> impl Iterator<Item = &'a Pattern> {
+    pub(crate) fn at<'a>(&'a self, uri: &'a S3Uri) -> impl Iterator<Item = &'a Pattern> {
         let applies = move |entry: &&Entry| entry.scope.as_ref().is_none_or(|scope| scope.holds(uri));
         self.0.iter().filter(applies).map(|entry| &entry.pattern)
     }
 
     /// Refuses a list under which a stack in `account` would alert on queries that it was meant to admit.
-    pub fn suit(&self, watch: &S3Uri, account: &str) -> Result<(), String> {
+    pub(crate) fn suit(&self, watch: &S3Uri, account: &str) -> Result<(), String> {
         let applies = |scope: &S3Uri| watch.holds(scope) || scope.holds(watch);
         if !self.0.iter().any(|entry| entry.scope.as_ref().is_none_or(applies)) {
             return Err(format!("it names no writer for {watch}"));
@@ -83,11 +83,11 @@ impl Principals {
     }
 
     /// Goes by the unique id and its ARN, never by the session name, which the caller chooses.
-    pub fn admit(&self, request: &Request, uri: &S3Uri) -> bool {
+    pub(crate) fn admit(&self, request: &Request, uri: &S3Uri) -> bool {
         self.at(uri).any(|pattern| match pattern {
             Pattern::Anyone => true,
             Pattern::UniqueId(id) => request.principal.as_ref().is_some_and(|who| who.unique_id() == id),
-            Pattern::Arn(pattern) => request.arn.as_ref().is_some_and(|arn| pattern.matches(arn)),
+            Pattern::Arn(pattern) => request.arn.as_ref().is_some_and(|arn| pattern.matches(arn.as_str())),
         })
     }
 }

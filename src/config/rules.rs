@@ -3,12 +3,12 @@
 use super::{
     BadSetting, DATA_LOCATIONS, Pattern, Principals, Settings, WATCH, WORKGROUPS, WRITERS, location, unset, workgroup,
 };
-use crate::principal::Request;
-use crate::record::Write;
-use crate::uri::S3Uri;
+use crate::model::principal::Request;
+use crate::model::record::Write;
+use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug)]
-pub struct Rules {
+pub(crate) struct Rules {
     /// Empty only for the CLI with no settings, which goes where the query points.
     pub watch: Vec<S3Uri>,
     pub data_locations: Vec<S3Uri>,
@@ -18,15 +18,15 @@ pub struct Rules {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub(crate) enum ListMatch {
     Listed,
     Unlisted,
     /// It depends on an ARN that IAM has not been asked for, or would not give.
     Unknown,
 }
 
-impl Standing {
-    pub fn of(write: &Write, list: &Principals, uri: &S3Uri) -> Self {
+impl ListMatch {
+    pub(crate) fn of(write: &Write, list: &Principals, uri: &S3Uri) -> Self {
         if list.admit(&write.request, uri) {
             Self::Listed
         } else if write.needs_arn() && list.at(uri).any(|pattern| matches!(pattern, Pattern::Arn(_))) {
@@ -38,7 +38,7 @@ impl Standing {
 }
 
 impl Rules {
-    pub fn read(settings: &Settings) -> Result<Self, BadSetting> {
+    pub(crate) fn read(settings: &Settings) -> Result<Self, BadSetting> {
         Self {
             watch: settings.list(WATCH, location)?,
             data_locations: settings.list(DATA_LOCATIONS, location)?,
@@ -49,7 +49,7 @@ impl Rules {
     }
 
     /// The rules of a deployed function, which must say where to look and whom to believe.
-    pub fn deployed(settings: &Settings) -> Result<Self, BadSetting> {
+    pub(crate) fn deployed(settings: &Settings) -> Result<Self, BadSetting> {
         match Self::read(settings)? {
             rules if rules.watch.is_empty() => Err(unset(WATCH)),
             rules if !rules.has_writers() => Err(unset(WRITERS)),
@@ -58,42 +58,42 @@ impl Rules {
     }
 
     /// Also demands the writers and workgroups in `settings`.
-    pub fn narrowed(mut self, settings: &Settings) -> Result<Self, BadSetting> {
+    pub(crate) fn narrowed(mut self, settings: &Settings) -> Result<Self, BadSetting> {
         self.writers.extend(Some(settings.principals(WRITERS)?).filter(|list| !list.is_empty()));
         self.workgroups.extend(Some(settings.list(WORKGROUPS, workgroup)?).filter(|list| !list.is_empty()));
         Ok(self)
     }
 
-    pub fn has_writers(&self) -> bool {
+    pub(crate) fn has_writers(&self) -> bool {
         !self.writers.is_empty()
     }
 
-    pub fn watches(&self, uri: &S3Uri) -> bool {
+    pub(crate) fn watches(&self, uri: &S3Uri) -> bool {
         self.watch.is_empty() || self.watch.iter().any(|prefix| prefix.holds(uri))
     }
 
     /// Nothing outside this is ever contacted, whatever a manifest or a query names.
-    pub fn reaches(&self, uri: &S3Uri) -> bool {
+    pub(crate) fn reaches(&self, uri: &S3Uri) -> bool {
         self.watches(uri) || self.data_locations.iter().any(|prefix| prefix.holds(uri))
     }
 
-    pub fn allows_workgroup(&self, name: &str) -> bool {
+    pub(crate) fn allows_workgroup(&self, name: &str) -> bool {
         self.workgroups.iter().all(|list| list.iter().any(|allowed| allowed == name))
     }
 
-    pub fn standing(&self, write: &Write, uri: &S3Uri) -> Standing {
-        let is = |standing| self.writers.iter().any(|list| Standing::of(write, list, uri) == standing);
-        if is(Standing::Unlisted) || !self.has_writers() {
-            Standing::Unlisted
-        } else if is(Standing::Unknown) {
-            Standing::Unknown
+    pub(crate) fn list_match(&self, write: &Write, uri: &S3Uri) -> ListMatch {
+        let is = |list_match| self.writers.iter().any(|list| ListMatch::of(write, list, uri) == list_match);
+        if is(ListMatch::Unlisted) || !self.has_writers() {
+            ListMatch::Unlisted
+        } else if is(ListMatch::Unknown) {
+            ListMatch::Unknown
         } else {
-            Standing::Listed
+            ListMatch::Listed
         }
     }
 
     /// Whether the list is `*`, so that a writer who cannot be known is good enough.
-    pub fn takes_anyone(&self, uri: &S3Uri) -> bool {
+    pub(crate) fn takes_anyone(&self, uri: &S3Uri) -> bool {
         self.has_writers() && self.writers.iter().all(|list| list.admit(&Request::default(), uri))
     }
 }

@@ -6,17 +6,17 @@ use tokio::time::{Instant, sleep};
 
 use super::Gatherer;
 use super::task::Task;
-use crate::query::{Progress, QueryId};
+use crate::model::query::{QueryId, QueryStatus};
 
 impl Gatherer {
     /// Polls while the query runs, for at least `patience`. Also gives whether it had to.
-    pub(crate) fn ask_athena(&self, id: QueryId, patience: Duration) -> Task<Option<(Progress, bool)>> {
+    pub(crate) fn ask_athena(&self, id: QueryId, patience: Duration) -> Task<Option<(QueryStatus, bool)>> {
         let (athena, deadline) = (self.cloud.athena.clone(), Instant::now() + patience);
         Task::start(async move {
             let mut pause = Duration::ZERO;
             loop {
-                let progress = athena.execution(&id).await?.map(Progress::from);
-                if !matches!(progress, Some(Progress::Running(_))) || Instant::now() >= deadline {
+                let progress = athena.execution(&id).await?.map(QueryStatus::from);
+                if !matches!(progress, Some(QueryStatus::Running(_))) || Instant::now() >= deadline {
                     return Ok(progress.map(|progress| (progress, !pause.is_zero())));
                 }
                 // Athena's quota is shared with the user's own pollers.

@@ -22,7 +22,7 @@ impl Budget {
 }
 
 #[derive(Debug)]
-pub struct Reservation<'a>(Option<SemaphorePermit<'a>>);
+pub(crate) struct Reservation<'a>(Option<SemaphorePermit<'a>>);
 
 impl Reservation<'_> {
     pub(super) fn shrink_to(&mut self, bytes: u64) {

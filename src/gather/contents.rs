@@ -6,14 +6,15 @@ use futures_util::try_join;
 use super::listing::EarlyPages;
 use super::task::Task;
 use super::{Ask, Gatherer};
-use crate::config::Standing;
-use crate::fact::{Fact, Fault};
+use crate::config::ListMatch;
 use crate::judge::checks::contents::own_engine_ids;
 use crate::judge::{Facts, Places, Sealed};
-use crate::manifest::{self, MAX_BYTES, Manifest};
-use crate::object::Digest;
-use crate::query::{EngineId, Query};
-use crate::record::Seal;
+use crate::model::error::{Error, Fact};
+use crate::model::keys;
+use crate::model::manifest::{MAX_BYTES, Manifest};
+use crate::model::object::Digest;
+use crate::model::query::{EngineId, Query};
+use crate::model::record::Seal;
 use crate::vault::Vault;
 
 /// Reads of the second round that are under way. Each is a guess: what it turns out to lack is read then.
@@ -35,11 +36,11 @@ pub(super) fn bytes_needed(facts: &Facts) -> u64 {
 impl Gatherer {
     /// Parses the manifest and, if it looks genuine so far, starts the reads that judging it will take.
     pub(super) fn read_ahead(&self, facts: &mut Facts, ask: Ask<'_>, mut pages: EarlyPages) -> Early {
-        facts.manifest = manifest::query_id(ask.uri).and(facts.body()).cloned().and_then(Manifest::parse);
+        facts.manifest = keys::query_id(ask.uri).and(facts.body()).cloned().and_then(Manifest::parse);
         let is_sealed = facts.record.seal.is_some();
         let looks_genuine = match &facts.record.writes[..] {
             _ if is_sealed => facts.has_sealed_bytes(),
-            [only] => ask.rules.standing(only, ask.uri) == Standing::Listed,
+            [only] => ask.rules.list_match(only, ask.uri) == ListMatch::Listed,
             writes => writes.is_empty(),
         };
         let Some(manifest) = facts.manifest.as_ref().filter(|_| looks_genuine) else {
@@ -56,7 +57,7 @@ impl Gatherer {
         self.vault.clone().map(|vault| Task::start(async move { vault.is_touched(engine).await }))
     }
 
-    pub(super) async fn read_contents(&self, facts: &mut Facts, ask: Ask<'_>, early: Early) -> Result<(), Fault> {
+    pub(super) async fn read_contents(&self, facts: &mut Facts, ask: Ask<'_>, early: Early) -> Result<(), Error> {
         let readable = facts.query.known().filter(|query| !query.is_client_encrypted());
         let (Some(query), Some(_)) = (readable.cloned(), facts.object.known()) else {
             facts.manifest = None;
@@ -89,7 +90,7 @@ impl Gatherer {
         (vault, seal): (&Vault, &Seal),
         ask: Ask<'_>,
         early: Early,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Error> {
         let is_whole = async {
             match seal.inline.is_some() && !ask.needs_seal_parts {
                 true => Ok(Fact::Known(true)),
@@ -121,7 +122,7 @@ impl Gatherer {
         ask: Ask<'_>,
         early: Early,
         with_listing: bool,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Error> {
         // A failed query's manifest may list files that were never written.
         let Some(manifest) = facts.manifest.as_ref().filter(|_| query.succeeded()) else { return Ok(()) };
         let engine = own_engine_ids(manifest, query).first().copied();

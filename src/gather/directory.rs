@@ -6,9 +6,10 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use crate::aws::{Clock, Iam};
-use crate::fact::Fault;
-use crate::principal::Kind;
-use crate::record::Write;
+use crate::model::arn::Arn;
+use crate::model::error::Error;
+use crate::model::principal::PrincipalType;
+use crate::model::record::Write;
 use crate::{Time, lock};
 
 /// Strangers can bring new ids at will, and IAM's rate limit is shared with the whole account.
@@ -18,13 +19,13 @@ const ONE_MORE_EVERY: TimeDelta = TimeDelta::seconds(2);
 const STRANGER_FOR: TimeDelta = TimeDelta::minutes(5);
 const KNOWN_FOR: TimeDelta = TimeDelta::hours(1);
 
-pub struct Directory {
+pub(crate) struct Directory {
     roles: Roster,
     users: Roster,
 }
 
 impl Directory {
-    pub fn new(iam: &Arc<dyn Iam>, clock: &Clock) -> Self {
+    pub(crate) fn new(iam: &Arc<dyn Iam>, clock: &Clock) -> Self {
         let roster = |kind| Roster {
             iam: iam.clone(),
             clock: clock.clone(),
@@ -32,19 +33,19 @@ impl Directory {
             state: Default::default(),
             refreshing: Default::default(),
         };
-        Self { roles: roster(Kind::Role), users: roster(Kind::User) }
+        Self { roles: roster(PrincipalType::Role), users: roster(PrincipalType::User) }
     }
 
     /// Fills in the write's ARN. If IAM fails, the write stays as it was.
-    pub async fn identify(&self, write: &mut Write) -> Result<(), Fault> {
+    pub(crate) async fn identify(&self, write: &mut Write) -> Result<(), Error> {
         let Some(who) = write.request.principal.as_ref().filter(|_| write.needs_arn()) else { return Ok(()) };
-        let roster = if who.kind() == Some(Kind::Role) { &self.roles } else { &self.users };
-        write.request.arn = roster.arn(who.unique_id()).await?;
+        let roster = if who.kind() == Some(PrincipalType::Role) { &self.roles } else { &self.users };
+        write.request.arn = roster.arn(who.unique_id()).await?.as_deref().and_then(Arn::parse);
         write.looked_up = true;
         Ok(())
     }
 
-    pub async fn preload(&self) -> Result<(), Fault> {
+    pub(crate) async fn preload(&self) -> Result<(), Error> {
         let _turn = self.roles.refreshing.lock().await;
         self.roles.refresh().await
     }
@@ -53,7 +54,7 @@ impl Directory {
 struct Roster {
     iam: Arc<dyn Iam>,
     clock: Clock,
-    kind: Kind,
+    kind: PrincipalType,
     state: std::sync::Mutex<State>,
     refreshing: tokio::sync::Mutex<()>,
 }
@@ -66,7 +67,7 @@ struct State {
     /// Refreshes are numbered. Only one that began after an id was first seen can show that IAM lacks it.
     begun: u64,
     completed: u64,
-    failed: Option<(u64, Fault)>,
+    failed: Option<(u64, Error)>,
     first_seen: HashMap<String, (u64, Time)>,
     /// When the rate limit's bucket will be full again.
     rested: Option<Time>,
@@ -95,7 +96,7 @@ impl State {
 }
 
 impl Roster {
-    async fn arn(&self, id: &str) -> Result<Option<String>, Fault> {
+    async fn arn(&self, id: &str) -> Result<Option<String>, Error> {
         let answer = || lock(&self.state).answer(id, (self.clock)());
         if let Some(known) = answer() {
             return Ok(known);
@@ -109,25 +110,25 @@ impl Roster {
         }
         let shared_failure = lock(&self.state).failed.clone().filter(|(number, _)| *number > asked);
         let refreshed = match shared_failure {
-            Some((_, fault)) => Err(fault),
+            Some((_, error)) => Err(error),
             None => self.refresh().await,
         };
         match (lock(&self.state).arns.get(id), refreshed) {
-            (None, Err(fault)) => Err(fault),
+            (None, Err(error)) => Err(error),
             (arn, _) => Ok(arn.cloned()),
         }
     }
 
-    async fn refresh(&self) -> Result<(), Fault> {
+    async fn refresh(&self) -> Result<(), Error> {
         let turn = lock(&self.state).take_turn((self.clock)());
         let Some(number) = turn else {
-            let put_off = || Fault::Outage("so many new principals are writing that asking IAM is put off".into());
+            let put_off = || Error::Transient("so many new principals are writing that asking IAM is put off".into());
             let state = lock(&self.state);
-            return Err(state.failed.clone().map_or_else(put_off, |(_, fault)| fault));
+            return Err(state.failed.clone().map_or_else(put_off, |(_, error)| error));
         };
         let listed = self.iam.principals(self.kind).await;
         let mut state = lock(&self.state);
-        state.failed = listed.as_ref().err().map(|fault| (number, fault.clone()));
+        state.failed = listed.as_ref().err().map(|error| (number, error.clone()));
         state.arns.extend(listed?);
         (state.completed, state.refreshed) = (number, Some((self.clock)()));
         Ok(())

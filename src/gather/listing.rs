@@ -11,11 +11,11 @@ use futures_util::stream::FuturesUnordered;
 use super::Gatherer;
 use super::task::Task;
 use crate::aws::{Cursor, Depth, Page};
-use crate::fact::{Fact, Fault};
 use crate::judge::{Places, Survey};
-use crate::manifest::Manifest;
-use crate::query::Query;
-use crate::uri::{self, S3Uri};
+use crate::model::error::{Error, Fact};
+use crate::model::manifest::Manifest;
+use crate::model::query::Query;
+use crate::model::uri::{self, S3Uri};
 
 /// A range has this many fewer entries than its page has rows, so that a few unlisted files cost no second request.
 const SPARE_ROWS: usize = 20;
@@ -115,7 +115,7 @@ impl Gatherer {
         manifest: &Manifest,
         places: Places,
         mut early: EarlyPages,
-    ) -> Result<(Survey, Vec<String>), Fault> {
+    ) -> Result<(Survey, Vec<String>), Error> {
         let (mut survey, mut gaps) = (Survey::new(query, manifest), Vec::from_iter(places.gap));
         let whole = |prefix| Range::whole(prefix, manifest, early.is_eager);
         let mut ranges: VecDeque<Range> = places.prefixes.iter().map(whole).collect();

@@ -23,12 +23,13 @@ use self::owners::Owners;
 use crate::Time;
 use crate::aws::Cloud;
 use crate::config::Rules;
-use crate::fact::{Fact, Fault};
 use crate::judge::Facts;
-use crate::manifest::{self, MAX_BYTES};
-use crate::query::{Progress, Query, Running};
-use crate::record::{Record, Write};
-use crate::uri::S3Uri;
+use crate::model::error::{Error, Fact};
+use crate::model::keys;
+use crate::model::manifest::MAX_BYTES;
+use crate::model::query::{Query, QueryStatus, Running};
+use crate::model::record::{Record, Write};
+use crate::model::uri::S3Uri;
 use crate::vault::{Stored, Vault};
 
 /// How far this machine's clock may be ahead of Athena's.
@@ -39,7 +40,7 @@ const SMALL_BYTES: u64 = 256 << 10;
 const MAX_LISTINGS: usize = 128;
 const MAX_READS: usize = 6;
 
-pub struct Gatherer {
+pub(crate) struct Gatherer {
     pub cloud: Cloud,
     pub vault: Option<Vault>,
     pub directory: Arc<Directory>,
@@ -49,7 +50,7 @@ pub struct Gatherer {
 }
 
 #[derive(Clone, Copy)]
-pub struct Ask<'a> {
+pub(crate) struct Ask<'a> {
     pub uri: &'a S3Uri,
     pub rules: &'a Rules,
     /// To be added to the record.
@@ -66,13 +67,13 @@ pub struct Ask<'a> {
     pub needs_seal_parts: bool,
 }
 
-pub struct Gathered<'a> {
+pub(crate) struct Gathered<'a> {
     /// The record as the vault has it.
     pub stored: Fact<Stored>,
     pub stage: Stage<'a>,
 }
 
-pub enum Stage<'a> {
+pub(crate) enum Stage<'a> {
     /// With the record and the new writes.
     Running(Running, Box<Record>),
     /// The memory is the caller's for as long as it holds the reservation.
@@ -80,7 +81,7 @@ pub enum Stage<'a> {
 }
 
 impl Gatherer {
-    pub fn new(cloud: Cloud, vault: Option<&str>, memory_bytes: u64) -> Self {
+    pub(crate) fn new(cloud: Cloud, vault: Option<&str>, memory_bytes: u64) -> Self {
         Self {
             vault: vault.map(|bucket| Vault::new(cloud.store.clone(), bucket)),
             directory: Arc::new(Directory::new(&cloud.iam, &cloud.clock)),
@@ -91,12 +92,12 @@ impl Gatherer {
         }
     }
 
-    pub fn now(&self) -> Time {
+    pub(crate) fn now(&self) -> Time {
         (self.cloud.clock)()
     }
 
     /// Fills the caches and opens the connections that the first event will need. What fails is asked again then.
-    pub async fn warm_up(&self, rules: &Rules) {
+    pub(crate) async fn warm_up(&self, rules: &Rules) {
         let buckets = rules.watch.iter().map(|prefix| self.owners.of_bucket(prefix.bucket(), self.now()));
         let vault = self.vault.iter().zip(rules.watch.first()).map(|(vault, any_key)| vault.load(any_key));
         // A large account's roles take longer than init waits, so that listing goes on by itself.
@@ -105,14 +106,14 @@ impl Gatherer {
         let _ = join!(roles.result(), join_all(buckets), join_all(vault));
     }
 
-    pub async fn gather(&self, ask: Ask<'_>) -> Result<Gathered<'_>, Fault> {
+    pub(crate) async fn gather(&self, ask: Ask<'_>) -> Result<Gathered<'_>, Error> {
         let mut query = ask.query.cloned();
         let mut room = ask.expected_bytes.clamp(SMALL_BYTES, MAX_BYTES);
         for _ in 0..MAX_READS {
             let mut reservation = self.budget.reserve(room).await;
             let (began, had_ended) = (self.now(), query.is_some());
             let pages = self.first_pages(likely_locations(ask, query.as_ref()));
-            let asking = manifest::query_id(ask.uri).filter(|_| !had_ended).map(|id| self.ask_athena(id, ask.patience));
+            let asking = keys::query_id(ask.uri).filter(|_| !had_ended).map(|id| self.ask_athena(id, ask.patience));
             let ((stored, record), object, owned, ()) = try_join!(
                 self.record(ask),
                 async { Fact::of(self.cloud.store.get(ask.uri, room.min(MAX_BYTES)).await) },
@@ -129,10 +130,10 @@ impl Gatherer {
             let mut was_running = false;
             if let Some(asking) = asking {
                 facts.query = match Fact::of(asking.result().await)? {
-                    Fact::Known((Progress::Running(running), _)) => {
+                    Fact::Known((QueryStatus::Running(running), _)) => {
                         return Ok(Gathered { stored, stage: Stage::Running(running, Box::new(facts.record)) });
                     }
-                    Fact::Known((Progress::Ended(ended), waited)) => {
+                    Fact::Known((QueryStatus::Ended(ended), waited)) => {
                         was_running = waited;
                         Fact::Known(ended)
                     }
@@ -158,14 +159,14 @@ impl Gatherer {
             self.read_contents(&mut facts, ask, early).await?;
             return Ok(Gathered { stored, stage: Stage::Ended(Box::new(facts), reservation) });
         }
-        Err(Fault::Outage(format!("{} keeps changing", ask.uri)))
+        Err(Error::Transient(format!("{} keeps changing", ask.uri)))
     }
 }
 
 /// Where a listing is likely to be needed, as far as can be told before anything is read.
 fn likely_locations(ask: Ask, query: Option<&Fact<Query>>) -> Vec<S3Uri> {
     match query {
-        None => Vec::from_iter(manifest::table_folder(ask.uri)),
+        None => Vec::from_iter(keys::table_folder(ask.uri)),
         Some(Fact::Known(query)) if query.exclusive && query.succeeded() => {
             query.locations.iter().filter(|location| ask.rules.reaches(location)).cloned().collect()
         }

@@ -7,9 +7,9 @@ use chrono::TimeDelta;
 
 use crate::Time;
 use crate::aws::Store;
-use crate::fact::Fault;
-use crate::object::ETag;
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::object::ETag;
+use crate::model::uri::S3Uri;
 
 /// ACLs can be switched on again.
 const KNOWN_FOR: TimeDelta = TimeDelta::minutes(5);
@@ -24,7 +24,7 @@ impl Owners {
         Self { store, buckets: Default::default() }
     }
 
-    pub(super) async fn of_bucket(&self, bucket: &str, now: Time) -> Result<Option<String>, Fault> {
+    pub(super) async fn of_bucket(&self, bucket: &str, now: Time) -> Result<Option<String>, Error> {
         let mut buckets = self.buckets.lock().await;
         if let Some((owner, _)) = buckets.get(bucket).filter(|(_, at)| now - *at < KNOWN_FOR) {
             return Ok(owner.clone());
@@ -35,7 +35,7 @@ impl Owners {
     }
 
     /// `None` if ACLs are off. Otherwise what the key holds, with its owner if that is not the bucket's.
-    pub(super) async fn of_object(&self, uri: &S3Uri, now: Time) -> Result<Option<Owned>, Fault> {
+    pub(super) async fn of_object(&self, uri: &S3Uri, now: Time) -> Result<Option<Owned>, Error> {
         let Some(bucket_owner) = self.of_bucket(uri.bucket(), now).await? else { return Ok(None) };
         let (etag, owner) = self.store.owner(uri).await?.unzip();
         Ok(Some(Owned { etag, foreign_owner: owner.filter(|owner| *owner != bucket_owner) }))

@@ -3,16 +3,16 @@
 use super::Guard;
 use super::job::Progress;
 use crate::aws::Put;
-use crate::event::Event;
-use crate::fact::Fault;
-use crate::heartbeat::{Answer, Ping};
-use crate::judge::Findings;
-use crate::report::{Draft, Report, Test, Verdict};
+use crate::guard::event::Event;
+use crate::model::error::Error;
+use crate::model::finding::Findings;
+use crate::model::heartbeat::{Answer, Ping};
+use crate::model::report::{Draft, Report, Test, Verdict};
 
 const MAX_PING_BYTES: u64 = 1024;
 
 impl Guard {
-    pub(super) async fn answer_canary(&self, Event { uri, write, .. }: &Event) -> Result<Progress, Fault> {
+    pub(super) async fn answer_canary(&self, Event { uri, write, .. }: &Event) -> Result<Progress, Error> {
         let received = self.gatherer.now();
         let object = self.gatherer.cloud.store.get(uri, MAX_PING_BYTES).await?;
         // What someone else has written since is not the canary's word.
@@ -21,7 +21,7 @@ impl Guard {
         let marked = |test, verdict| {
             let draft = Draft::on(uri, Some(write), Findings::default());
             let mut report = Report { verdict, test: Some(test), ..draft.report(received) };
-            report.identify(Some(&write.order));
+            report.identify(Some(&write.sequencer));
             report
         };
         // Never `trusted`: a program that acts on that verdict would take the canary for a manifest.

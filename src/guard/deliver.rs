@@ -10,11 +10,12 @@ use tokio::time::Instant;
 use super::job::{Job, Progress, Retry, Stall};
 use super::route::Route;
 use super::{Guard, Message, within};
-use crate::fact::Fault;
 use crate::judge::checks::origin;
-use crate::judge::{Check, Findings};
-use crate::record::Write;
-use crate::report::{Draft, Report};
+use crate::model::check::Check;
+use crate::model::error::Error;
+use crate::model::finding::Findings;
+use crate::model::record::Write;
+use crate::model::report::{Draft, Report};
 
 /// An outage is reported from this attempt on.
 const ATTEMPT_TO_REPORT: u32 = 3;
@@ -22,11 +23,11 @@ const ATTEMPT_TO_REPORT: u32 = 3;
 impl Guard {
     /// A refusal is reported at once. An outage is retried, and reported too if it lasts.
     pub(super) async fn stalled(&self, job: &Job<'_>, stall: Stall, deadline: Instant) -> Progress {
-        let (uri, Stall { fault, mut reports }) = (job.uri(), stall);
+        let (uri, Stall { error, mut reports }) = (job.uri(), stall);
         let may_have_waited = job.route == Route::Manifest && job.messages().any(|message| message.deliveries > 1);
         let stored = if may_have_waited { within(deadline, self.vault.load(uri)).await.ok().flatten() } else { None };
         let record = stored.as_ref().map(|stored| &stored.record);
-        let is_outage = matches!(fault, Fault::Outage(_));
+        let is_outage = matches!(error, Error::Transient(_));
         let is_due = |attempt| !is_outage || attempt >= ATTEMPT_TO_REPORT;
         if !is_due(job.attempt(record)) {
             reports.clear();
@@ -37,13 +38,13 @@ impl Guard {
                 continue;
             }
             let _ = within(deadline, self.gatherer.directory.identify(&mut write)).await;
-            let mut findings = Findings::one(Check::CannotVerify, fault.to_string());
+            let mut findings = Findings::one(Check::CannotVerify, error.to_string());
             if job.route == Route::Manifest {
-                findings = findings.and(origin::of_writer(&write, self.deployment.rules.standing(&write, uri)));
+                findings = findings.and(origin::of_writer(&write, self.deployment.rules.list_match(&write, uri)));
             }
             reports.push(Draft::on(uri, Some(&write), findings).report(self.gatherer.now()));
         }
-        Progress { reports, retry: is_outage.then(|| Retry::after(job.attempt(record), fault)) }
+        Progress { reports, retry: is_outage.then(|| Retry::after(job.attempt(record), error)) }
     }
 
     /// Sends each report to the topics and the vault together. What fails brings the messages back.
@@ -51,26 +52,28 @@ impl Guard {
         let sends = progress.reports.iter().filter(|report| report.test.is_none()).map(|report| async move {
             let (published, filed) =
                 join!(within(deadline, self.notifier.send(report)), within(deadline, self.vault.put_report(report)));
-            if let Err(Fault::Refused(why)) = &filed {
+            if let Err(why) = &filed
+                && !why.is_transient()
+            {
                 tracing::error!(report = report.id, "the report is not in the vault: {why}");
                 return published;
             }
             published.and(filed)
         });
-        if let Some(fault) = join_all(sends).await.into_iter().find_map(Result::err) {
-            progress.retry.get_or_insert(Retry::after(job.deliveries(), fault));
+        if let Some(error) = join_all(sends).await.into_iter().find_map(Result::err) {
+            progress.retry.get_or_insert(Retry::after(job.deliveries(), error));
         }
         progress
     }
 
     /// Gives why, by message id.
-    pub(super) async fn hand_back(
+    pub(super) async fn retry_later(
         &self,
         retries: Vec<(&Message, Retry)>,
         deadline: Instant,
     ) -> BTreeMap<String, String> {
         let each = retries.into_iter().unique_by(|(message, _)| &message.id).map(|(message, retry)| async move {
-            message.hand_back(&*self.gatherer.cloud.queue, retry.delay, deadline).await;
+            message.retry_later(&*self.gatherer.cloud.queue, retry.delay, deadline).await;
             (message.id.clone(), retry.why)
         });
         join_all(Vec::from_iter(each)).await.into_iter().collect()

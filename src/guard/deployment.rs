@@ -1,10 +1,10 @@
 //! The guard's settings.
 
 use crate::config::{self, BadSetting, Mode, Principals, Rules, Settings};
-use crate::notify::Channels;
+use crate::guard::alerts::Channels;
 
 #[derive(Clone, Debug)]
-pub struct Deployment {
+pub(crate) struct Deployment {
     pub rules: Rules,
     pub mode: Mode,
     /// The writers and the readers, if reads are watched at all.
@@ -18,7 +18,7 @@ pub struct Deployment {
 }
 
 impl Deployment {
-    pub fn read(settings: &Settings) -> Result<Self, BadSetting> {
+    pub(crate) fn read(settings: &Settings) -> Result<Self, BadSetting> {
         let (readers, writers) = (settings.principals(config::READERS)?, settings.principals(config::WRITERS)?);
         Ok(Self {
             rules: Rules::deployed(settings)?,

@@ -1,10 +1,10 @@
 //! Enters a ruling in the record, and picks the reports that the events in hand must send.
 
 use super::Guard;
-use crate::act::is_ruled;
+use crate::guard::act::is_ruled;
 use crate::judge::{Facts, History, Ruling, Sealed};
-use crate::record::{Order, Record, Saved, SealParts};
-use crate::report::{Report, Severity, Verdict};
+use crate::model::record::{Record, Saved, SealParts, Sequencer};
+use crate::model::report::{Report, Severity, Verdict};
 
 pub(super) struct Entry {
     pub(super) record: Record,
@@ -13,11 +13,11 @@ pub(super) struct Entry {
     /// The ruling's reports, and those that an earlier delivery saved and may not have sent.
     pub(super) due: Vec<Report>,
     /// The events in hand.
-    pub(super) causes: Vec<Order>,
+    pub(super) causes: Vec<Sequencer>,
 }
 
 impl Guard {
-    pub(super) fn enter(&self, facts: &Facts, ruling: &Ruling, causes: Vec<Order>) -> Entry {
+    pub(super) fn enter(&self, facts: &Facts, ruling: &Ruling, causes: Vec<Sequencer>) -> Entry {
         let mut record = facts.record.clone();
         let (new_seal, new_parts) = ruling.seal.clone().unzip();
         record.seal = new_seal.or(record.seal);
@@ -66,6 +66,6 @@ fn is_answered(doubt: &Saved, record: &Record, ruling: &Ruling) -> bool {
 }
 
 /// The write that the ruling removes from the bucket.
-pub(super) fn changed_write(ruling: &Ruling) -> Option<&Order> {
+pub(super) fn changed_write(ruling: &Ruling) -> Option<&Sequencer> {
     ruling.remedy.as_ref().filter(|remedy| remedy.change.is_some()).map(|remedy| &remedy.write)
 }

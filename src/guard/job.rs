@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::route::{Route, routes};
 use super::{Deployment, Message};
-use crate::event::{self, Event, Kind};
-use crate::fact::Fault;
-use crate::record::{Order, Record, Write};
-use crate::report::Report;
-use crate::uri::S3Uri;
+use crate::guard::event::{self, Event, EventType};
+use crate::model::error::Error;
+use crate::model::record::{Record, Sequencer, Write};
+use crate::model::report::Report;
+use crate::model::uri::S3Uri;
 
 /// Seconds until the next delivery, by attempt. The last repeats.
 const BACKOFF: [u64; 5] = [5, 30, 120, 300, 900];
@@ -60,13 +60,13 @@ impl<'a> Job<'a> {
     /// The events that made an object, with its size.
     pub(super) fn creations(&self) -> impl Iterator<Item = (&Write, u64)> {
         self.arrivals.iter().filter_map(|Arrival { event, .. }| match event.kind {
-            Kind::Created { size } => Some((&event.write, size)),
+            EventType::Created { size } => Some((&event.write, size)),
             _ => None,
         })
     }
 
-    pub(super) fn causes(&self) -> Vec<Order> {
-        self.arrivals.iter().map(|arrival| arrival.event.write.order.clone()).collect()
+    pub(super) fn causes(&self) -> Vec<Sequencer> {
+        self.arrivals.iter().map(|arrival| arrival.event.write.sequencer.clone()).collect()
     }
 
     /// Those of the youngest message.
@@ -114,14 +114,14 @@ impl Retry {
     }
 }
 
-/// A fault that ended a job, with what else to report when it is reported.
+/// A error that ended a job, with what else to report when it is reported.
 pub(super) struct Stall {
-    pub(super) fault: Fault,
+    pub(super) error: Error,
     pub(super) reports: Vec<Report>,
 }
 
-impl From<Fault> for Stall {
-    fn from(fault: Fault) -> Self {
-        Self { fault, reports: Vec::new() }
+impl From<Error> for Stall {
+    fn from(error: Error) -> Self {
+        Self { error, reports: Vec::new() }
     }
 }

@@ -2,10 +2,13 @@
 //!
 //! `job` sorts the batch. `settle` is the flow for a manifest, `principal` for any other key, and `deliver` ends both.
 
+mod act;
+mod alerts;
 mod canary;
 mod deliver;
 mod deployment;
 mod entry;
+pub(crate) mod event;
 mod job;
 mod principal;
 mod route;
@@ -20,20 +23,20 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-pub use self::deployment::Deployment;
+pub(crate) use self::deployment::Deployment;
 use self::job::{Job, Progress, Stall};
 use self::route::Route;
-use crate::aws::{Cloud, Queue, Receipt};
-use crate::fact::Fault;
+use crate::aws::{Cloud, Queue, ReceiptHandle};
 use crate::gather::Gatherer;
-use crate::notify::Notifier;
-use crate::query::EngineId;
-use crate::report::Report;
+use crate::guard::alerts::Notifier;
+use crate::model::error::Error;
+use crate::model::query::EngineId;
+use crate::model::report::Report;
 use crate::vault::Vault;
 
 const MAX_JOBS_AT_ONCE: usize = 64;
 
-pub struct Guard {
+pub(crate) struct Guard {
     deployment: Deployment,
     gatherer: Gatherer,
     vault: Vault,
@@ -43,28 +46,28 @@ pub struct Guard {
 }
 
 #[derive(Clone, Debug)]
-pub struct Message {
+pub(crate) struct Message {
     pub id: String,
     pub body: String,
     /// Including this one.
     pub deliveries: u32,
     /// Absent if it did not come through a queue.
-    pub receipt: Option<Receipt>,
+    pub receipt: Option<ReceiptHandle>,
 }
 
 impl Message {
     /// If SQS fails, the message still comes again, after the queue's visibility timeout.
-    pub async fn hand_back(&self, queue: &dyn Queue, delay: Duration, deadline: Instant) {
+    pub(crate) async fn retry_later(&self, queue: &dyn Queue, delay: Duration, deadline: Instant) {
         if let Some(receipt) = &self.receipt
-            && let Err(fault) = within(deadline, queue.hand_back(receipt, delay)).await
+            && let Err(error) = within(deadline, queue.retry_later(receipt, delay)).await
         {
-            tracing::warn!(message_id = self.id, "the message was not handed back: {fault}");
+            tracing::warn!(message_id = self.id, "the message was not handed back: {error}");
         }
     }
 }
 
 #[derive(Debug, Default)]
-pub struct Handled {
+pub(crate) struct Handled {
     /// By id, the messages that must come again, and why.
     pub failed: BTreeMap<String, String>,
     /// Each report that the guard set out to send.
@@ -72,7 +75,7 @@ pub struct Handled {
 }
 
 impl Guard {
-    pub fn new(cloud: Cloud, deployment: Deployment, memory_bytes: u64) -> Self {
+    pub(crate) fn new(cloud: Cloud, deployment: Deployment, memory_bytes: u64) -> Self {
         Self {
             vault: Vault::new(cloud.store.clone(), &deployment.vault),
             notifier: Notifier::new(&cloud, deployment.channels.clone()),
@@ -82,12 +85,12 @@ impl Guard {
         }
     }
 
-    pub async fn warm_up(&self) {
+    pub(crate) async fn warm_up(&self) {
         self.gatherer.warm_up(&self.deployment.rules).await;
     }
 
     /// Never fails as a whole, and returns well within `time_left`.
-    pub async fn handle(&self, messages: &[Message], time_left: Duration) -> Handled {
+    pub(crate) async fn handle(&self, messages: &[Message], time_left: Duration) -> Handled {
         let start = Instant::now();
         // Each step has a deadline of its own, so that one that hangs leaves the next ones their time.
         let by = |percent| start + time_left * percent / 100;
@@ -106,7 +109,7 @@ impl Guard {
             reports.extend(progress.reports);
             retries.extend(progress.retry.iter().flat_map(|retry| job.messages().map(|it| (it, retry.clone()))));
         }
-        Handled { failed: self.hand_back(retries, by(94)).await, reports }
+        Handled { failed: self.retry_later(retries, by(94)).await, reports }
     }
 
     async fn work(&self, job: &Job<'_>) -> Result<Progress, Stall> {
@@ -118,6 +121,6 @@ impl Guard {
     }
 }
 
-async fn within<T, E: From<Fault>>(deadline: Instant, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-    timeout_at(deadline, work).await.map_err(|_| Fault::Outage("AWS did not answer within the deadline".into()))?
+async fn within<T, E: From<Error>>(deadline: Instant, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    timeout_at(deadline, work).await.map_err(|_| Error::Transient("AWS did not answer within the deadline".into()))?
 }

@@ -2,42 +2,45 @@
 
 use super::Guard;
 use super::job::{Arrival, Progress, Retry, Stall};
-use crate::config::{READERS, Standing};
-use crate::event::{Event, Kind};
-use crate::fact::Fault;
+use crate::config::{ListMatch, READERS};
+use crate::guard::event::{Event, EventType};
 use crate::judge::checks::origin;
-use crate::judge::{Check, Findings};
 use crate::lock;
-use crate::query::EngineId;
-use crate::record::Write;
-use crate::report::Draft;
+use crate::model::check::Check;
+use crate::model::error::Error;
+use crate::model::finding::Findings;
+use crate::model::query::EngineId;
+use crate::model::record::Write;
+use crate::model::report::Draft;
 
 const MAX_REMEMBERED_IDS: usize = 4096;
 
 impl Guard {
     pub(super) async fn check_principal(&self, arrival: &Arrival<'_>) -> Result<Progress, Stall> {
         let Event { uri, kind, write } = &arrival.event;
-        let standing = |write: &Write| match (kind, &self.deployment.readers) {
-            (Kind::DeniedWrite, _) => Standing::Unlisted,
-            (Kind::Read, Some(readers)) => Standing::of(write, readers, uri),
-            _ => self.deployment.rules.standing(write, uri),
+        let list_match = |write: &Write| match (kind, &self.deployment.readers) {
+            (EventType::DeniedWrite, _) => ListMatch::Unlisted,
+            (EventType::Read, Some(readers)) => ListMatch::of(write, readers, uri),
+            _ => self.deployment.rules.list_match(write, uri),
         };
-        if standing(write) == Standing::Listed {
+        if list_match(write) == ListMatch::Listed {
             return Ok(Progress::default());
         }
         let mut write = write.clone();
-        let standing = self.gatherer.identify(&mut write, standing).await?;
+        let list_match = self.gatherer.identify(&mut write, list_match).await?;
         let mut findings = match kind {
-            Kind::DeniedWrite => Findings::one(Check::DeniedWrite, "a policy refused this change to a manifest"),
-            Kind::Read => origin::of_standing(&write, standing, Check::UnlistedReader, READERS),
-            _ => origin::of_writer(&write, standing),
+            EventType::DeniedWrite => Findings::one(Check::DeniedWrite, "a policy refused this change to a manifest"),
+            EventType::Read => origin::of_list_match(&write, list_match, Check::UnlistedReader, READERS),
+            _ => origin::of_writer(&write, list_match),
         };
         let mut progress = Progress::default();
-        if let (Kind::Created { .. }, Standing::Unlisted, Some(engine)) = (kind, standing, EngineId::of(uri.as_str())) {
+        if let (EventType::Created { .. }, ListMatch::Unlisted, Some(engine)) =
+            (kind, list_match, EngineId::of(uri.as_str()))
+        {
             match self.mark_touched(engine).await {
                 Ok(()) => {}
-                Err(Fault::Refused(why)) => findings.add(Check::CannotVerify, why),
-                Err(Fault::Outage(why)) => progress.retry = Some(Retry::after(arrival.message.deliveries, why)),
+                Err(Error::Transient(why)) => progress.retry = Some(Retry::after(arrival.message.deliveries, why)),
+                Err(why) => findings.add(Check::CannotVerify, why.to_string()),
             }
         }
         if !findings.is_empty() {
@@ -47,7 +50,7 @@ impl Guard {
     }
 
     /// All the files of one query share an id, so each instance writes it once.
-    async fn mark_touched(&self, engine: EngineId) -> Result<(), Fault> {
+    async fn mark_touched(&self, engine: EngineId) -> Result<(), Error> {
         if !lock(&self.touched).contains(&engine) {
             self.vault.mark_touched(engine).await?;
             let mut touched = lock(&self.touched);

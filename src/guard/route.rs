@@ -1,11 +1,11 @@
 //! Which job an event is, if any. This makes no call, so what is ignored costs nothing.
 
 use super::Deployment;
-use crate::event::{Event, Kind};
-use crate::heartbeat::canary_uri;
-use crate::manifest::is_manifest;
-use crate::query::QueryId;
-use crate::uri::S3Uri;
+use crate::guard::event::{Event, EventType};
+use crate::model::heartbeat::canary_uri;
+use crate::model::keys::is_manifest;
+use crate::model::query::QueryId;
+use crate::model::uri::S3Uri;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Route {
@@ -25,11 +25,11 @@ pub(super) fn routes(event: &Event, deployment: &Deployment) -> &'static [Route]
     }
     let is_canary = || deployment.rules.watch.iter().any(|prefix| canary_uri(prefix) == *uri);
     match (kind, is_manifest(uri)) {
-        (Kind::Created { .. }, true) => &[Route::Manifest],
-        (Kind::VersionRemoved, true) => &[Route::Principal, Route::Manifest],
-        (Kind::Created { .. }, false) if is_by(&deployment.canary_role) && is_canary() => &[Route::Heartbeat],
-        (Kind::Read | Kind::DeniedWrite, false) => &[],
-        (Kind::Read, true) if deployment.readers.is_none() || is_by(&deployment.verify_role) => &[],
+        (EventType::Created { .. }, true) => &[Route::Manifest],
+        (EventType::VersionRemoved, true) => &[Route::Principal, Route::Manifest],
+        (EventType::Created { .. }, false) if is_by(&deployment.canary_role) && is_canary() => &[Route::Heartbeat],
+        (EventType::Read | EventType::DeniedWrite, false) => &[],
+        (EventType::Read, true) if deployment.readers.is_none() || is_by(&deployment.verify_role) => &[],
         _ => &[Route::Principal],
     }
 }

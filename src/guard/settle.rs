@@ -5,10 +5,11 @@ use std::time::Duration;
 use super::Guard;
 use super::entry::changed_write;
 use super::job::{Job, Progress, Retry, Stall};
-use crate::act::{self, Acted, Deposit};
-use crate::fact::{Fact, Fault};
 use crate::gather::{Ask, Gathered, Stage};
-use crate::judge::{self, Check, Facts};
+use crate::guard::act::{self, Acted, Deposit};
+use crate::judge::{self, Facts};
+use crate::model::check::Check;
+use crate::model::error::{Error, Fact};
 use crate::vault::Stored;
 
 /// An event often comes just before its query completes.
@@ -40,7 +41,7 @@ impl Guard {
                 return Ok(progress);
             }
         }
-        Err(Fault::Outage(format!("{} keeps changing", job.uri())).into())
+        Err(Error::Transient(format!("{} keeps changing", job.uri())).into())
     }
 
     async fn conclude(&self, job: &Job<'_>, facts: &Facts, over: &Fact<Stored>) -> Result<Option<Progress>, Stall> {
@@ -56,12 +57,12 @@ impl Guard {
         let (mut reports, refusal) = match outcome {
             Ok(Acted::Done) => (entry.due, None),
             Ok(Acted::Stale) => return Ok(None),
-            Err(shortfall) => (self.own_up(facts, &ruling, entry, &shortfall).await?, Some(shortfall.fault)),
+            Err(shortfall) => (self.own_up(facts, &ruling, entry, &shortfall).await?, Some(shortfall.error)),
         };
         act::confirm_evidence(&self.vault, &ruling, &mut reports).await?;
         // A refusal that no report tells of needs one of its own.
-        if let Some(fault) = refusal.filter(|_| !reports.iter().any(|report| report.has(Check::CannotVerify))) {
-            return Err(Stall { fault, reports });
+        if let Some(error) = refusal.filter(|_| !reports.iter().any(|report| report.has(Check::CannotVerify))) {
+            return Err(Stall { error, reports });
         }
         let lacks_seal = act::drop_unsealed(&self.vault, facts, &ruling, &mut reports).await?;
         let retry = if ruling.awaits_event {

@@ -3,11 +3,13 @@
 use super::Guard;
 use super::entry::Entry;
 use super::job::Stall;
-use crate::act::Shortfall;
-use crate::fact::{Fact, Fault};
-use crate::judge::{Check, Facts, Findings, Ruling};
-use crate::record::{Order, Saved};
-use crate::report::{Action, Report, Verdict};
+use crate::guard::act::Shortfall;
+use crate::judge::{Facts, Ruling};
+use crate::model::check::Check;
+use crate::model::error::{Error, Fact};
+use crate::model::finding::Findings;
+use crate::model::record::{Saved, Sequencer};
+use crate::model::report::{Action, Report, Verdict};
 
 impl Guard {
     /// Gives the reports to send in place of the entry's.
@@ -18,8 +20,8 @@ impl Guard {
         Entry { record, due, causes, .. }: Entry,
         shortfall: &Shortfall,
     ) -> Result<Vec<Report>, Stall> {
-        let is_remedied = |write: &Order| ruling.remedy.as_ref().is_some_and(|remedy| remedy.write == *write);
-        let correction = |(write, ruled): &(Order, Report)| {
+        let is_remedied = |write: &Sequencer| ruling.remedy.as_ref().is_some_and(|remedy| remedy.write == *write);
+        let correction = |(write, ruled): &(Sequencer, Report)| {
             let action = if is_remedied(write) { Action::Failed } else { Action::None };
             let report = corrected(write, ruled, action, shortfall);
             Saved { write: write.clone(), causes: causes.clone(), report }
@@ -28,9 +30,9 @@ impl Guard {
             ruling.reports.iter().filter(|(write, it)| is_remedied(write) || it.verdict == Verdict::Trusted);
         let corrections: Vec<Saved> = unfulfilled.map(correction).collect();
         let mut reports: Vec<Report> = corrections.iter().map(|saved| saved.report.clone()).collect();
-        if matches!(shortfall.fault, Fault::Outage(_)) {
+        if matches!(shortfall.error, Error::Transient(_)) {
             reports.retain(|report| report.action == Action::Failed);
-            return Err(Stall { fault: shortfall.fault.clone(), reports });
+            return Err(Stall { error: shortfall.error.clone(), reports });
         }
 
         // Earlier reports can be untrue too: the forgery is still there, and the seal may be what was refused.
@@ -46,7 +48,7 @@ impl Guard {
     }
 
     /// Puts the corrections on record, if the vault takes that much, so that no redelivery sends what is untrue.
-    async fn retract(&self, facts: &Facts, untrue: &[&str], corrections: Vec<Saved>) -> Result<(), Fault> {
+    async fn retract(&self, facts: &Facts, untrue: &[&str], corrections: Vec<Saved>) -> Result<(), Error> {
         let Fact::Known(stored) = Fact::of(self.vault.load(&facts.record.uri).await)? else { return Ok(()) };
         let mut record = stored.record.clone();
         // What an earlier delivery saved, it may also have done.
@@ -56,9 +58,9 @@ impl Guard {
     }
 }
 
-fn corrected(write: &Order, ruled: &Report, action: Action, shortfall: &Shortfall) -> Report {
+fn corrected(write: &Sequencer, ruled: &Report, action: Action, shortfall: &Shortfall) -> Report {
     let findings =
-        Findings::default().and(ruled.findings.clone()).with(Check::CannotVerify, shortfall.fault.to_string());
+        Findings::default().and(ruled.findings.clone()).with(Check::CannotVerify, shortfall.error.to_string());
     let mut report = Report {
         verdict: ruled.verdict.max(Verdict::Untrusted),
         action,

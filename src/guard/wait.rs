@@ -2,13 +2,13 @@
 
 use super::Guard;
 use super::job::{Job, Progress, Retry};
-use crate::config::Standing;
-use crate::fact::Fact;
+use crate::config::ListMatch;
 use crate::judge::History;
 use crate::judge::checks::origin;
-use crate::query::Running;
-use crate::record::{Record, Write};
-use crate::report::Draft;
+use crate::model::error::Fact;
+use crate::model::query::Running;
+use crate::model::record::{Record, Write};
+use crate::model::report::Draft;
 use crate::vault::Stored;
 
 impl Guard {
@@ -21,9 +21,10 @@ impl Guard {
         Running { workgroup, state, .. }: Running,
     ) -> Option<Progress> {
         let (rules, uri, causes) = (&self.deployment.rules, job.uri(), job.causes());
-        let is_due = |write: &&Write| causes.contains(&write.order) && rules.standing(write, uri) == Standing::Unlisted;
+        let is_due =
+            |write: &&Write| causes.contains(&write.sequencer) && rules.list_match(write, uri) == ListMatch::Unlisted;
         let report = |write| {
-            let draft = Draft::on(uri, Some(write), origin::of_writer(write, Standing::Unlisted));
+            let draft = Draft::on(uri, Some(write), origin::of_writer(write, ListMatch::Unlisted));
             let mut report = draft.report(self.gatherer.now());
             (report.query.workgroup, report.query.state) = (Some(workgroup.clone()), Some(state.clone()));
             report

@@ -3,19 +3,21 @@
 use chrono::TimeDelta;
 
 use super::checks::{self, origin};
-use super::{Check, Facts, Findings, Sealed};
+use super::{Facts, Sealed};
 use crate::Time;
 use crate::config::{Rules, VAULT};
-use crate::fact::Fact;
-use crate::query::{Kind, Query};
-use crate::record::{Record, Write};
-use crate::report::{Action, Draft, Report, Verdict};
+use crate::model::check::Check;
+use crate::model::error::Fact;
+use crate::model::finding::Findings;
+use crate::model::query::{Query, StatementKind};
+use crate::model::record::{Record, Write};
+use crate::model::report::{Action, Draft, Report, Verdict};
 
 /// After this long, an event that has not come is not coming.
 const PATIENCE: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     pub rules: &'a Rules,
     pub has_vault: bool,
     /// Takes a manifest that the guard never saw as it would if the list of writers were `*`.
@@ -24,7 +26,7 @@ pub struct Reader<'a> {
 }
 
 /// A report that is `retryable` may change once the guard has caught up.
-pub fn answer(facts: &Facts, reader: Reader) -> Report {
+pub(crate) fn answer(facts: &Facts, reader: Reader) -> Report {
     let history = facts.history(reader.rules);
     let object = match &facts.object {
         Fact::Known(object) => object,
@@ -71,7 +73,7 @@ fn unsealed(facts: &Facts, write: &Write, reader: Reader) -> Option<(String, boo
 }
 
 /// The answer when no manifest is there. `facts` is absent if the query names no place for one.
-pub fn answer_without_manifest(facts: Option<&Facts>, query: Option<&Query>, reader: Reader) -> Report {
+pub(crate) fn answer_without_manifest(facts: Option<&Facts>, query: Option<&Query>, reader: Reader) -> Report {
     let record = facts.map(|facts| &facts.record);
     let is_record_known = facts.is_none_or(|facts| facts.gaps.is_empty());
     let wrote_none = is_record_known && query.is_some_and(|query| may_have_written_none(query, record, reader));
@@ -87,16 +89,16 @@ fn may_have_written_none(query: &Query, record: Option<&Record>, reader: Reader)
     query.succeeded()
         && record.is_none_or(|record| record.writes.is_empty())
         && match query.kind {
-            Kind::NoManifest => true,
+            StatementKind::NoManifest => true,
             // Only the vault can tell an INSERT of no rows from one whose manifest was deleted.
-            Kind::Insert | Kind::Unknown => reader.has_vault,
-            Kind::Ctas | Kind::Unload => false,
+            StatementKind::Insert | StatementKind::Unknown => reader.has_vault,
+            StatementKind::Ctas | StatementKind::Unload => false,
         }
 }
 
 impl Reader<'_> {
     /// Whether `no_manifest` rests on the lack of a record that may yet come.
-    pub fn expects_record(&self, query: &Query) -> bool {
-        query.kind != Kind::NoManifest && self.now - query.completed < PATIENCE
+    pub(crate) fn expects_record(&self, query: &Query) -> bool {
+        query.kind != StatementKind::NoManifest && self.now - query.completed < PATIENCE
     }
 }

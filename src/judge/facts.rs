@@ -4,14 +4,14 @@ use bytes::Bytes;
 
 use super::{History, Survey};
 use crate::config::Rules;
-use crate::fact::Fact;
-use crate::manifest::Manifest;
-use crate::object::{DataFile, Digest, Object};
-use crate::query::{EngineId, Query};
-use crate::record::Record;
+use crate::model::error::Fact;
+use crate::model::manifest::Manifest;
+use crate::model::object::{DataFile, Digest, Object};
+use crate::model::query::{EngineId, Query};
+use crate::model::record::Record;
 
 #[derive(Debug)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// With the writes of the events in hand.
     pub record: Record,
     pub query: Fact<Query>,
@@ -33,7 +33,7 @@ pub struct Facts {
 
 /// How the object in place compares with the seal.
 #[derive(Debug)]
-pub enum Sealed {
+pub(crate) enum Sealed {
     /// With the sealed file list, if the files are not all as they were.
     Same { files: Option<Vec<DataFile>> },
     /// With the sealed manifest.
@@ -41,7 +41,7 @@ pub enum Sealed {
 }
 
 impl Facts {
-    pub fn new(record: Record, query: Fact<Query>, object: Fact<Object>) -> Self {
+    pub(crate) fn new(record: Record, query: Fact<Query>, object: Fact<Object>) -> Self {
         Self {
             sha256: object.known().and_then(|object| object.body.as_ref()).map(Digest::of),
             record,
@@ -56,16 +56,16 @@ impl Facts {
         }
     }
 
-    pub fn history<'a>(&'a self, rules: &'a Rules) -> History<'a> {
+    pub(crate) fn history<'a>(&'a self, rules: &'a Rules) -> History<'a> {
         History { record: &self.record, query: &self.query, rules }
     }
 
-    pub fn body(&self) -> Option<&Bytes> {
+    pub(crate) fn body(&self) -> Option<&Bytes> {
         self.object.known()?.body.as_ref()
     }
 
     /// Whether the object has the bytes of the record's seal, valid or not.
-    pub fn has_sealed_bytes(&self) -> bool {
+    pub(crate) fn has_sealed_bytes(&self) -> bool {
         self.record.seal.as_ref().is_some_and(|seal| Some(&seal.sha256) == self.sha256.as_ref())
     }
 }

@@ -3,21 +3,23 @@
 use bytes::Bytes;
 
 use super::checks::{self, origin};
-use super::{Check, Class, Facts, Findings, History, Sealed};
+use super::{Facts, History, Sealed};
 use crate::Time;
 use crate::config::{Mode, Rules};
-use crate::fact::Fact;
-use crate::manifest;
-use crate::object::Encryption;
-use crate::record::{Order, Seal, SealParts, Write};
-use crate::report::{Action, Report, Severity, Verdict};
+use crate::model::check::{Check, Class};
+use crate::model::error::Fact;
+use crate::model::finding::Findings;
+use crate::model::keys;
+use crate::model::object::Encryption;
+use crate::model::record::{Seal, SealParts, Sequencer, Write};
+use crate::model::report::{Action, Report, Severity, Verdict};
 
 #[derive(Debug, Default)]
-pub struct Ruling {
+pub(crate) struct Ruling {
     /// Each with the write that it is about.
-    pub reports: Vec<(Order, Report)>,
+    pub reports: Vec<(Sequencer, Report)>,
     /// The superseded writes whose old version is evidence.
-    pub suspect_versions: Vec<(Order, String)>,
+    pub suspect_versions: Vec<(Sequencer, String)>,
     pub seal: Option<(Seal, SealParts)>,
     pub remedy: Option<Remedy>,
     /// No write on record made the object in place, so its event is probably still to come.
@@ -26,20 +28,20 @@ pub struct Ruling {
 
 /// The object in place is to be kept as evidence, and then changed.
 #[derive(Debug)]
-pub struct Remedy {
-    pub write: Order,
+pub(crate) struct Remedy {
+    pub write: Sequencer,
     /// Absent in `alert` mode.
     pub change: Option<Change>,
 }
 
 #[derive(Debug)]
-pub enum Change {
+pub(crate) enum Change {
     Quarantine,
     Restore(Bytes, Encryption),
 }
 
 /// With `may_wait` false, an object that no event explains is judged without its writer.
-pub fn rule(facts: &Facts, rules: &Rules, mode: Mode, may_wait: bool, now: Time) -> Ruling {
+pub(crate) fn rule(facts: &Facts, rules: &Rules, mode: Mode, may_wait: bool, now: Time) -> Ruling {
     let mut court = Court { facts, history: facts.history(rules), mode, now, ruling: Ruling::default() };
     let of_object = checks::of_object(facts);
     let trusted = court.trusted_original(&of_object);
@@ -108,7 +110,7 @@ impl<'a> Court<'a> {
                 Some(Change::Quarantine) => Action::Quarantined,
                 None => Action::None,
             };
-            self.ruling.remedy = Some(Remedy { write: write.order.clone(), change });
+            self.ruling.remedy = Some(Remedy { write: write.sequencer.clone(), change });
         }
         self.report_in_place(write, findings, action);
     }
@@ -118,7 +120,7 @@ impl<'a> Court<'a> {
         let is_strictly_unwanted =
             self.mode == Mode::Strict && self.history.valid_seal().is_none() && findings.has_class(Class::Origin);
         // A file that is only named like a manifest may be somebody's own.
-        let is_removable = manifest::query_id(&self.facts.record.uri).is_some() && self.facts.object.known().is_some();
+        let is_removable = keys::query_id(&self.facts.record.uri).is_some() && self.facts.object.known().is_some();
         is_removable && (is_forged || is_strictly_unwanted)
     }
 
@@ -158,10 +160,10 @@ impl<'a> Court<'a> {
             return;
         }
         if let Some(version) = write.version.clone().filter(|_| findings.has_class(Class::Origin)) {
-            self.ruling.suspect_versions.push((write.order.clone(), version));
+            self.ruling.suspect_versions.push((write.sequencer.clone(), version));
         }
         let report = self.history.report(write, findings, Action::None, self.now);
-        self.ruling.reports.push((write.order.clone(), report));
+        self.ruling.reports.push((write.sequencer.clone(), report));
     }
 
     fn report_in_place(&mut self, write: &Write, findings: Findings, action: Action) {
@@ -170,6 +172,6 @@ impl<'a> Court<'a> {
         report.not_checked = checks::not_checked(&self.facts.query, !write.is_inferred());
         let exposed = (self.now - write.time()).num_milliseconds().max(0) as f64 / 1000.0;
         report.exposed_seconds = (action != Action::None).then_some(exposed);
-        self.ruling.reports.push((write.order.clone(), report));
+        self.ruling.reports.push((write.sequencer.clone(), report));
     }
 }

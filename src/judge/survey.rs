@@ -6,22 +6,23 @@ use bytes::Bytes;
 use itertools::Itertools;
 use serde::Serializer;
 
-use super::Tally;
 use super::checks::contents::own_engine_ids;
 use crate::Time;
 use crate::config::{DATA_LOCATIONS, Rules, WATCH};
-use crate::manifest::{self, Manifest};
-use crate::object::{DataFile, ETag, Listed};
-use crate::query::{EngineId, Query};
-use crate::uri::{S3Uri, file_name};
+use crate::model::finding::Tally;
+use crate::model::keys;
+use crate::model::manifest::Manifest;
+use crate::model::object::{DataFile, ETag, Listed};
+use crate::model::query::{EngineId, Query};
+use crate::model::uri::S3Uri;
 
-pub const MAX_FOLDERS: usize = 1000;
+pub(crate) const MAX_FOLDERS: usize = 1000;
 
 /// A forgery that omits this many files is not worth a longer wait for the exact count.
 const ENOUGH_OMITTED: usize = 10_000;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Places {
+pub(crate) struct Places {
     /// The prefixes to list. None is under another.
     pub prefixes: Vec<S3Uri>,
     /// Why some are left out.
@@ -29,12 +30,12 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn of(query: &Query, manifest: &Manifest, rules: &Rules) -> Self {
+    pub(crate) fn of(query: &Query, manifest: &Manifest, rules: &Rules) -> Self {
         let wanted: BTreeSet<S3Uri> = if query.exclusive {
             query.locations.iter().cloned().collect()
         } else {
             let own = manifest.sorted().filter(|entry| query.may_have_written(entry));
-            own.map(shared_prefix).dedup().unique().take(MAX_FOLDERS + 1).filter_map(S3Uri::parse).collect()
+            own.map(keys::prefix_of_its_query).dedup().unique().take(MAX_FOLDERS + 1).filter_map(S3Uri::parse).collect()
         };
         if wanted.len() > MAX_FOLDERS {
             let gap = format!("the entries are in more than {MAX_FOLDERS} folders of a shared location, the limit");
@@ -51,15 +52,8 @@ impl Places {
     }
 }
 
-/// `<folder><engine id>`, or the whole folder if the name does not start with an id.
-fn shared_prefix(entry: &str) -> &str {
-    let name = file_name(entry);
-    let id = EngineId::of(name).filter(|id| name.starts_with(id.as_str()));
-    &entry[..entry.len() - name.len() + id.map_or(0, |id| id.as_str().len())]
-}
-
 #[derive(Clone, Debug)]
-pub struct Found {
+pub(crate) struct Found {
     pub etag: ETag,
     pub size: u64,
     pub modified: Time,
@@ -67,7 +61,7 @@ pub struct Found {
 
 /// Takes in a listing page by page, so that its memory follows the manifest's size and not the folder's.
 #[derive(Debug)]
-pub struct Survey {
+pub(crate) struct Survey {
     own_ids: HashSet<EngineId>,
     /// By the entry's rank.
     found: Vec<Option<Found>>,
@@ -78,7 +72,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(query: &Query, manifest: &Manifest) -> Self {
+    pub(crate) fn new(query: &Query, manifest: &Manifest) -> Self {
         Self {
             own_ids: own_engine_ids(manifest, query).into_iter().collect(),
             found: vec![None; manifest.count()],
@@ -88,7 +82,7 @@ impl Survey {
         }
     }
 
-    pub fn add(&mut self, page: Vec<Listed>, query: &Query, manifest: &Manifest) {
+    pub(crate) fn add(&mut self, page: Vec<Listed>, query: &Query, manifest: &Manifest) {
         let mut rank = 0;
         for file in page {
             let uri = file.uri.as_str();
@@ -99,7 +93,7 @@ impl Survey {
             if is_next || manifest.at_rank(rank) == Some(uri) {
                 self.found[rank] = Some(Found { etag: file.etag, size: file.size, modified: file.modified });
                 rank += 1;
-            } else if !is_bookkeeping(file.uri.file_name()) {
+            } else if !keys::is_no_data_file(file.uri.file_name()) {
                 self.add_unlisted(&file, query);
             }
         }
@@ -124,39 +118,32 @@ impl Survey {
         }
     }
 
-    pub fn has_seen_enough(&self) -> bool {
+    pub(crate) fn has_seen_enough(&self) -> bool {
         self.omitted.count >= ENOUGH_OMITTED
     }
 
     /// Whether a file that was not found is really gone.
-    pub fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         !self.has_gap && !self.has_seen_enough()
     }
 
     /// Each entry, in the manifest's order, with its file if that is there.
-    pub fn found<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = (&'a str, Option<&'a Found>)> {
+    pub(crate) fn found<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = (&'a str, Option<&'a Found>)> {
         manifest.entries().map(|(rank, uri)| (uri, self.found[rank].as_ref()))
     }
 
     /// The files that were found, in the manifest's order.
-    pub fn files<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = DataFile> {
+    pub(crate) fn files<'a>(&'a self, manifest: &'a Manifest) -> impl Iterator<Item = DataFile> {
         self.found(manifest).filter_map(|(uri, file)| {
             file.map(|file| DataFile { uri: uri.to_owned(), etag: file.etag.clone(), size: file.size })
         })
     }
 
     /// The same, as a seal stores it.
-    pub fn files_json(&self, manifest: &Manifest) -> Bytes {
+    pub(crate) fn files_json(&self, manifest: &Manifest) -> Bytes {
         let mut json = Vec::with_capacity(manifest.bytes().len() + 80 * self.found.len());
         let written = serde_json::Serializer::new(&mut json).collect_seq(self.files(manifest));
         written.expect("a file list has a JSON form");
         json.into()
     }
-}
-
-/// Hidden files, folder markers and Athena's own side files, which no reader takes for data.
-pub fn is_bookkeeping(name: &str) -> bool {
-    name.is_empty()
-        || name.starts_with(['_', '.'])
-        || ["$folder$", ".metadata", manifest::SUFFIX].iter().any(|suffix| name.ends_with(suffix))
 }

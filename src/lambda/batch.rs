@@ -2,7 +2,7 @@
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 
-use crate::aws::Receipt;
+use crate::aws::ReceiptHandle;
 use crate::guard::Message;
 
 pub(super) fn messages(batch: SqsEvent) -> Vec<Message> {
@@ -13,7 +13,7 @@ pub(super) fn messages(batch: SqsEvent) -> Vec<Message> {
         receipt: record
             .event_source_arn
             .zip(record.receipt_handle)
-            .map(|(queue_arn, handle)| Receipt { queue_arn, handle }),
+            .map(|(queue_arn, handle)| ReceiptHandle { queue_arn, handle }),
     });
     each.collect()
 }

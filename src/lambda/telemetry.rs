@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::config::{self, Settings};
 use crate::guard::Handled;
-use crate::report::{Action, Report, Test, Verdict};
+use crate::model::report::{Action, Report, Test, Verdict};
 use crate::{Time, to_json};
 
 const NAMESPACE: &str = "ManifestGuard";
@@ -90,14 +90,14 @@ fn measure(report: &Report) -> Vec<Metric> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::notify::summary::samples::{forged, hostile, trusted};
+    use crate::render::samples::{forged, hostile, trusted};
 
     #[test]
     fn a_line_is_the_report_with_its_metrics() {
         let report = hostile();
         let line = Telemetry { stack: "guard".into() }.line(&report, report.time);
         assert_eq!(serde_json::from_str::<Report>(&line).unwrap(), report);
-        insta::assert_snapshot!(crate::text::printable(&line));
+        insta::assert_snapshot!(crate::model::text::printable(&line));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::{WARM_UP, memory_budget, time_left};
 use crate::aws::sdk::Session;
 use crate::config::{self, Rules, Settings};
 use crate::gather::Gatherer;
-use crate::report::{Report, Verdict};
+use crate::model::report::{Report, Verdict};
 use crate::verify::{DEFAULT_WAIT, GRACE, Target, Verifier};
 
 /// A state of Step Functions holds 256 KiB.

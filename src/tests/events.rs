@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::event::{self, Kind};
-use crate::record::Order;
+use crate::guard::event::{self, EventType};
+use crate::model::record::Sequencer;
 
 pub(super) fn s3_event(key: &str) -> Value {
     json!({"Records": [{
@@ -11,7 +11,7 @@ pub(super) fn s3_event(key: &str) -> Value {
     }]})
 }
 
-fn kinds(changes: &[(&str, Value)]) -> Result<Vec<Kind>, String> {
+fn kinds(changes: &[(&str, Value)]) -> Result<Vec<EventType>, String> {
     let mut body = s3_event("k");
     for (path, value) in changes {
         *body.pointer_mut(&format!("/Records/0/{path}")).unwrap() = value.clone();
@@ -23,10 +23,10 @@ fn kinds(changes: &[(&str, Value)]) -> Result<Vec<Kind>, String> {
 #[test]
 fn kinds_of_s3_event() {
     let (name, version) = (|name| ("eventName", json!(name)), ("s3/object/versionId", json!("v1")));
-    assert_eq!(kinds(&[]), Ok(vec![Kind::Created { size: 3 }]));
-    assert_eq!(kinds(&[name("ObjectRemoved:Delete")]), Ok(vec![Kind::Removed]));
-    assert_eq!(kinds(&[name("ObjectRemoved:Delete"), version.clone()]), Ok(vec![Kind::VersionRemoved]));
-    assert_eq!(kinds(&[name("ObjectRemoved:DeleteMarkerCreated"), version]), Ok(vec![Kind::Removed]));
+    assert_eq!(kinds(&[]), Ok(vec![EventType::Created { size: 3 }]));
+    assert_eq!(kinds(&[name("ObjectRemoved:Delete")]), Ok(vec![EventType::Removed]));
+    assert_eq!(kinds(&[name("ObjectRemoved:Delete"), version.clone()]), Ok(vec![EventType::VersionRemoved]));
+    assert_eq!(kinds(&[name("ObjectRemoved:DeleteMarkerCreated"), version]), Ok(vec![EventType::Removed]));
     assert_eq!(kinds(&[name("ObjectTagging:Put"), ("s3/object", json!({}))]), Ok(vec![]));
 }
 
@@ -54,7 +54,7 @@ fn what_is_no_event_says_why() {
 
 #[test]
 fn sequencers_are_compared_as_numbers() {
-    let order = |hex| Order::of_sequencer(hex).unwrap();
+    let order = |hex| Sequencer::parse(hex).unwrap();
     assert!(order("00ff") == order("FF") && order("FF") < order("0100"));
-    assert!(order(&"F".repeat(40)) < Order::unsequenced("0"));
+    assert!(order(&"F".repeat(40)) < Sequencer::unsequenced("0"));
 }

@@ -1,5 +1,6 @@
-use crate::manifest::{self, MAX_LINES, Manifest};
-use crate::uri::{S3Uri, decode_key};
+use crate::model::keys;
+use crate::model::manifest::{MAX_LINES, Manifest};
+use crate::model::uri::{S3Uri, decode_key};
 use crate::verify::Target;
 
 const ID: &str = "c964e7a2-1111-4222-8333-444455556666";
@@ -48,7 +49,7 @@ fn the_line_limit_is_exact() {
 fn only_the_file_name_gives_the_query() {
     let of = |key: &str| {
         let uri = S3Uri::new("b", &key.replace('#', ID));
-        (manifest::query_id(&uri).is_some(), manifest::table_folder(&uri).map(|it| it.key().replace(ID, "#")))
+        (keys::query_id(&uri).is_some(), keys::table_folder(&uri).map(|it| it.key().replace(ID, "#")))
     };
     assert_eq!(of("#-manifest.csv"), (true, None));
     assert_eq!(of("p/tables/#-manifest.csv"), (true, Some("p/tables/#/".into())));

@@ -5,10 +5,9 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::{events, queries, stored};
-use crate::event;
+use crate::guard::event;
 
-#[path = "../../fuzz/invariants.rs"]
-mod invariants;
+use crate::invariants;
 
 /// Random joins of a format's own pieces reach further into its parser than random bytes do.
 fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {

@@ -1,7 +1,8 @@
 use itertools::Itertools;
 
 use crate::Time;
-use crate::query::{EngineId, Execution, Kind, Progress, Query, QueryId};
+use crate::model::query::QueryState;
+use crate::model::query::{EngineId, Execution, Query, QueryId, QueryStatus, StatementKind};
 
 fn execution(sql: &str) -> Execution {
     Execution {
@@ -10,7 +11,7 @@ fn execution(sql: &str) -> Execution {
         catalog: None,
         substatement: None,
         workgroup: "primary".into(),
-        state: "SUCCEEDED".into(),
+        state: QueryState::Succeeded,
         submitted: Time::UNIX_EPOCH,
         completed: Some(Time::UNIX_EPOCH),
         output_location: Some("s3://r/out".into()),
@@ -25,7 +26,7 @@ pub(super) fn query(sql: &str) -> Query {
 }
 
 fn ended(execution: Execution) -> Query {
-    let Progress::Ended(query) = execution.into() else { panic!("still running") };
+    let QueryStatus::Ended(query) = execution.into() else { panic!("still running") };
     query
 }
 
@@ -63,19 +64,22 @@ fn kinds_and_tables() {
         let query = ended(Execution { substatement: substatement.map(Into::into), ..execution(sql) });
         (query.kind, query.table.unwrap_or_default())
     };
-    assert_eq!(of("CREATE TABLE IF NOT EXISTS d.\"a b\" AS SELECT 1", None), (Kind::Ctas, "d.a b".into()));
-    assert_eq!(of("CREATE TABLE t WITH (table_type = 'iceberg') AS SELECT 1", None), (Kind::NoManifest, "t".into()));
-    assert_eq!(of("CREATE TABLE \"s3tablescatalog/b\".d.t AS SELECT 1", None).0, Kind::NoManifest);
-    assert_eq!(of("INSERT INTO d.t (a) SELECT 1", None), (Kind::Insert, "d.t".into()));
-    assert_eq!(of("EXECUTE p", Some("UNLOAD")).0, Kind::Unload);
-    assert_eq!(of("EXECUTE p", None).0, Kind::Unknown);
-    assert_eq!(of("MERGE INTO t USING s ON true", Some("MERGE")).0, Kind::NoManifest);
+    assert_eq!(of("CREATE TABLE IF NOT EXISTS d.\"a b\" AS SELECT 1", None), (StatementKind::Ctas, "d.a b".into()));
+    assert_eq!(
+        of("CREATE TABLE t WITH (table_type = 'iceberg') AS SELECT 1", None),
+        (StatementKind::NoManifest, "t".into())
+    );
+    assert_eq!(of("CREATE TABLE \"s3tablescatalog/b\".d.t AS SELECT 1", None).0, StatementKind::NoManifest);
+    assert_eq!(of("INSERT INTO d.t (a) SELECT 1", None), (StatementKind::Insert, "d.t".into()));
+    assert_eq!(of("EXECUTE p", Some("UNLOAD")).0, StatementKind::Unload);
+    assert_eq!(of("EXECUTE p", None).0, StatementKind::Unknown);
+    assert_eq!(of("MERGE INTO t USING s ON true", Some("MERGE")).0, StatementKind::NoManifest);
 }
 
 #[test]
 fn a_query_that_is_queued_again_has_not_ended() {
-    let progress = Progress::from(Execution { state: "QUEUED".into(), ..execution("SELECT 1") });
-    assert!(matches!(progress, Progress::Running(_)));
+    let progress = QueryStatus::from(Execution { state: QueryState::Queued, ..execution("SELECT 1") });
+    assert!(matches!(progress, QueryStatus::Running(_)));
 }
 
 #[test]

@@ -1,8 +1,9 @@
-use crate::config::{self, Mode, Rules, Settings, Standing};
+use crate::config::{self, ListMatch, Mode, Rules, Settings};
 use crate::guard::Deployment;
-use crate::principal::{PrincipalId, Request};
-use crate::record::{Order, Write};
-use crate::uri::S3Uri;
+use crate::model::arn::Arn;
+use crate::model::principal::{PrincipalId, Request};
+use crate::model::record::{Sequencer, Write};
+use crate::model::uri::S3Uri;
 
 fn settings(changes: &[(&str, &str)]) -> Settings {
     let deployed = [
@@ -57,22 +58,26 @@ fn any_other_mistake_is_named() {
 
 #[test]
 fn who_is_listed() {
-    let standing = |rules: &Rules, role: &str, key| {
+    let list_match = |rules: &Rules, role: &str, key| {
         let arn = Some(format!("arn:aws:iam::111122223333:role/{role}"));
-        let request =
-            Request { principal: Some(PrincipalId::new("AWS:AROAX000000000000001:s")), arn, ..Request::default() };
-        let write = Write { order: Order::unsequenced(""), request, looked_up: true, etag: None, version: None };
-        rules.standing(&write, &S3Uri::new("results", key)) == Standing::Listed
+        let request = Request {
+            principal: Some(PrincipalId::new("AWS:AROAX000000000000001:s")),
+            arn: arn.as_deref().and_then(Arn::parse),
+            ..Request::default()
+        };
+        let write =
+            Write { sequencer: Sequencer::unsequenced(""), request, looked_up: true, etag: None, version: None };
+        rules.list_match(&write, &S3Uri::new("results", key)) == ListMatch::Listed
     };
     let list = "arn:aws:iam::111122223333:role/aws-reserved/*/AWSReservedSSO_Data_*, arn:aws:iam::999999999999:role/etl,\
                 results/team=a = arn:aws:iam::111122223333:role/a=b";
     let rules = Rules::read(&settings(&[(config::WRITERS, list)])).unwrap();
-    assert!(standing(&rules, "aws-reserved/sso.amazonaws.com/eu-west-1/AWSReservedSSO_Data_1f", "x"));
-    assert!(!standing(&rules, "etl", "x"));
-    assert!(standing(&rules, "a=b", "team=a/x") && !standing(&rules, "a=b", "team=ab/x"));
+    assert!(list_match(&rules, "aws-reserved/sso.amazonaws.com/eu-west-1/AWSReservedSSO_Data_1f", "x"));
+    assert!(!list_match(&rules, "etl", "x"));
+    assert!(list_match(&rules, "a=b", "team=a/x") && !list_match(&rules, "a=b", "team=ab/x"));
 
     let widened = rules.clone().narrowed(&settings(&[])).unwrap();
-    assert!(!standing(&widened, "etl", "x") && standing(&widened, "a=b", "team=a/x"));
+    assert!(!list_match(&widened, "etl", "x") && list_match(&widened, "a=b", "team=a/x"));
     let narrowed = rules.narrowed(&settings(&[(config::WRITERS, "AROAOTHER00000000001")])).unwrap();
-    assert!(!standing(&narrowed, "a=b", "team=a/x"));
+    assert!(!list_match(&narrowed, "a=b", "team=a/x"));
 }

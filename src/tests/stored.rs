@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::object::{DataFile, Digest};
-use crate::record::{FORMAT, Record, Unreadable};
-use crate::report::Report;
+use crate::model::object::{DataFile, Digest};
+use crate::model::record::{FORMAT, Record, Unreadable};
+use crate::model::report::Report;
 
 pub(super) fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/fixtures/format-1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()

@@ -8,9 +8,9 @@ use tokio::time::{Instant, timeout};
 use super::{ATHENA_IS_SLOW, Target, Verifier};
 use crate::aws::ATHENA_BATCH;
 use crate::aws::pace::Pace;
-use crate::fact::Fact;
-use crate::query::{Progress, Query, QueryId};
-use crate::report::Report;
+use crate::model::error::Fact;
+use crate::model::query::{Query, QueryId, QueryStatus};
+use crate::model::report::Report;
 
 const BATCHES_AHEAD: usize = 3;
 const AT_ONCE: usize = 64;
@@ -19,7 +19,7 @@ const ASKING_AT_ONCE: usize = 8;
 /// Single calls answer sooner, and this many need not wait for their pace.
 const TOO_FEW_FOR_A_BATCH: usize = 4;
 
-pub struct Many<'a> {
+pub(crate) struct Many<'a> {
     verifier: Verifier<'a>,
     targets: &'a [Target],
     deadline: Instant,
@@ -30,7 +30,7 @@ pub struct Many<'a> {
 
 impl<'a> Many<'a> {
     /// The wait starts now.
-    pub fn new(verifier: Verifier<'a>, targets: &'a [Target]) -> Self {
+    pub(crate) fn new(verifier: Verifier<'a>, targets: &'a [Target]) -> Self {
         let expected_bytes = verifier.expected_bytes / targets.len().clamp(1, AT_ONCE) as u64;
         Self {
             verifier: Verifier { expected_bytes, ..verifier },
@@ -43,7 +43,7 @@ impl<'a> Many<'a> {
     }
 
     /// In the order of the targets.
-    pub fn reports(&self) -> impl Stream<Item = Report> {
+    pub(crate) fn reports(&self) -> impl Stream<Item = Report> {
         let described = async |targets: &'a [Target]| {
             let ended = self.ended(&targets.iter().filter_map(Target::query_id).unique().collect_vec()).await;
             let query = move |id| ended.iter().find(|query| query.id == id).cloned();
@@ -62,7 +62,7 @@ impl<'a> Many<'a> {
         let Ok(Ok(answers)) = timeout(ATHENA_IS_SLOW, self.verifier.gatherer.cloud.athena.executions(ids)).await else {
             return Vec::new();
         };
-        answers.into_iter().filter_map(|answer| Progress::from(answer.ok()??).ended()).collect()
+        answers.into_iter().filter_map(|answer| QueryStatus::from(answer.ok()??).ended()).collect()
     }
 
     async fn verify(&self, target: &Target, query: Option<Query>) -> Report {

@@ -1,6 +1,7 @@
 //! The read-time question: can this manifest be trusted now? Nothing here writes.
 
 mod many;
+pub(crate) mod scan;
 mod target;
 
 use std::pin::pin;
@@ -8,29 +9,31 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-pub use self::many::Many;
-pub use self::target::Target;
+pub(crate) use self::many::Many;
+pub(crate) use self::target::Target;
 use crate::config::{Rules, WATCH};
-use crate::fact::{Fact, Fault};
 use crate::gather::{Ask, Gatherer, Stage};
 use crate::judge::checks::origin;
-use crate::judge::{self, Check, Facts, Findings, Reader};
-use crate::manifest::MAX_BYTES;
-use crate::query::{Progress, Query, QueryId, Running};
-use crate::record::Record;
-use crate::report::{Action, Draft, Report, Verdict};
-use crate::uri::S3Uri;
+use crate::judge::{self, Facts, Reader};
+use crate::model::check::Check;
+use crate::model::error::{Error, Fact};
+use crate::model::finding::Findings;
+use crate::model::manifest::MAX_BYTES;
+use crate::model::query::{Query, QueryId, QueryStatus, Running};
+use crate::model::record::Record;
+use crate::model::report::{Action, Draft, Report, Verdict};
+use crate::model::uri::S3Uri;
 
-pub const DEFAULT_WAIT: Duration = Duration::from_secs(60);
+pub(crate) const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// One look may take this long beyond the wait, which is enough for a manifest at the limit.
-pub const GRACE: Duration = Duration::from_secs(45);
+pub(crate) const GRACE: Duration = Duration::from_secs(45);
 const ATHENA_IS_SLOW: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(40);
 const POLL_AT_LEAST_EVERY: Duration = Duration::from_millis(250);
 const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Copy)]
-pub struct Verifier<'a> {
+pub(crate) struct Verifier<'a> {
     pub gatherer: &'a Gatherer,
     pub rules: &'a Rules,
     /// For the query to end, and for its seal.
@@ -56,7 +59,7 @@ enum Awaits {
 }
 
 impl<'a> Verifier<'a> {
-    pub fn new(gatherer: &'a Gatherer, rules: &'a Rules, wait: Duration) -> Self {
+    pub(crate) fn new(gatherer: &'a Gatherer, rules: &'a Rules, wait: Duration) -> Self {
         Self {
             gatherer,
             rules,
@@ -69,12 +72,12 @@ impl<'a> Verifier<'a> {
     }
 
     /// `query` is Athena's answer, if the caller has it.
-    pub async fn verify(&self, target: &Target, mut query: Option<Fact<Query>>) -> Report {
+    pub(crate) async fn verify(&self, target: &Target, mut query: Option<Fact<Query>>) -> Report {
         let (deadline, mut pause) = (Instant::now() + self.wait, FIRST_PAUSE);
         loop {
             let look = timeout_at(deadline + GRACE, self.look(target, &mut query, deadline)).await;
-            let look = look.unwrap_or(Err(Fault::Outage("AWS did not answer in time".into())));
-            let Look(report, awaits) = look.unwrap_or_else(|fault| self.unanswered(target, query.as_ref(), fault));
+            let look = look.unwrap_or(Err(Error::Transient("AWS did not answer in time".into())));
+            let Look(report, awaits) = look.unwrap_or_else(|error| self.unanswered(target, query.as_ref(), error));
             let next_look = deadline.min(Instant::now() + LOOK_AT_LEAST_EVERY);
             match awaits {
                 _ if Instant::now() >= deadline => return report,
@@ -94,7 +97,8 @@ impl<'a> Verifier<'a> {
             sleep(pause).await;
             pause = (pause * 5 / 4).min(POLL_AT_LEAST_EVERY);
             let Ok(stored) = vault.load(&seen.uri).await else { return };
-            let orders = |record: &Record| record.writes.iter().map(|write| write.order.clone()).collect::<Vec<_>>();
+            let orders =
+                |record: &Record| record.writes.iter().map(|write| write.sequencer.clone()).collect::<Vec<_>>();
             let is_news =
                 |now: &Record| now.seal != seen.seal || now.reports != seen.reports || orders(now) != orders(seen);
             if stored.is_some_and(|stored| is_news(&stored.record)) {
@@ -103,17 +107,17 @@ impl<'a> Verifier<'a> {
         }
     }
 
-    async fn look(&self, target: &Target, query: &mut Option<Fact<Query>>, deadline: Instant) -> Result<Look, Fault> {
+    async fn look(&self, target: &Target, query: &mut Option<Fact<Query>>, deadline: Instant) -> Result<Look, Error> {
         let patience = deadline.saturating_duration_since(Instant::now());
         if let (Target::Query(id), None) = (target, &query) {
             let mut progress = self.find_query(id, Duration::ZERO).await?;
-            if let Some(Progress::Running(running)) = &progress {
+            if let Some(QueryStatus::Running(running)) = &progress {
                 running.manifest.iter().try_for_each(|uri| self.must_watch(uri))?;
                 progress = self.find_query(id, patience).await?;
             }
             match progress {
-                Some(Progress::Ended(ended)) => *query = Some(Fact::Known(ended)),
-                Some(Progress::Running(running)) => return Ok(self.still_running(target, running)),
+                Some(QueryStatus::Ended(ended)) => *query = Some(Fact::Known(ended)),
+                Some(QueryStatus::Running(running)) => return Ok(self.still_running(target, running)),
                 None => return Ok(Look(self.report(target, None, origin::unknown_query()), Awaits::Nothing)),
             }
         }
@@ -141,8 +145,8 @@ impl<'a> Verifier<'a> {
         })
     }
 
-    fn must_watch(&self, uri: &S3Uri) -> Result<(), Fault> {
-        if self.rules.watches(uri) { Ok(()) } else { Err(Fault::Refused(format!("{uri} is outside {WATCH}"))) }
+    fn must_watch(&self, uri: &S3Uri) -> Result<(), Error> {
+        if self.rules.watches(uri) { Ok(()) } else { Err(Error::Permanent(format!("{uri} is outside {WATCH}"))) }
     }
 
     fn answer(&self, facts: &Facts) -> Look {
@@ -160,13 +164,13 @@ impl<'a> Verifier<'a> {
     }
 
     /// Asks Athena. The vault's record stands in for it: past its history, and while it fails or is slow.
-    async fn find_query(&self, id: &QueryId, patience: Duration) -> Result<Option<Progress>, Fault> {
+    async fn find_query(&self, id: &QueryId, patience: Duration) -> Result<Option<QueryStatus>, Error> {
         let mut asking = pin!(self.gatherer.ask_athena(id.clone(), patience).result());
         let prompt = timeout(ATHENA_IS_SLOW, &mut asking).await.ok();
         if let (Some(vault), None | Some(Ok(None) | Err(_))) = (&self.gatherer.vault, &prompt) {
             for uri in vault.record_uris(id).await? {
                 if let Some(query) = vault.record_at(&uri).await?.and_then(|record| record.query) {
-                    return Ok(Some(Progress::Ended(query)));
+                    return Ok(Some(QueryStatus::Ended(query)));
                 }
             }
         }
@@ -178,15 +182,16 @@ impl<'a> Verifier<'a> {
     }
 
     fn still_running(&self, target: &Target, Running { workgroup, state, .. }: Running) -> Look {
-        let Look(mut report, _) = self.unanswered(target, None, Fault::Outage(format!("the query is still {state}")));
+        let Look(mut report, _) =
+            self.unanswered(target, None, Error::Transient(format!("the query is still {state}")));
         (report.query.workgroup, report.query.state) = (Some(workgroup), Some(state));
         Look(report, Awaits::Time)
     }
 
-    fn unanswered(&self, target: &Target, query: Option<&Fact<Query>>, fault: Fault) -> Look {
-        let retryable = matches!(fault, Fault::Outage(_));
+    fn unanswered(&self, target: &Target, query: Option<&Fact<Query>>, error: Error) -> Look {
+        let retryable = matches!(error, Error::Transient(_));
         let awaits = if retryable { Awaits::Time } else { Awaits::Nothing };
-        let findings = Findings::one(Check::CannotVerify, fault.to_string());
+        let findings = Findings::one(Check::CannotVerify, error.to_string());
         Look(Report { retryable, ..self.report(target, query.and_then(Fact::known), findings) }, awaits)
     }
 

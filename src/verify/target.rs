@@ -3,28 +3,28 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::manifest;
-use crate::query::QueryId;
-use crate::uri::S3Uri;
+use crate::model::keys;
+use crate::model::query::QueryId;
+use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
+pub(crate) enum Target {
     Query(QueryId),
     Manifest(S3Uri),
 }
 
 impl Target {
-    pub fn query_id(&self) -> Option<QueryId> {
+    pub(crate) fn query_id(&self) -> Option<QueryId> {
         match self {
             Self::Query(id) => Some(id.clone()),
-            Self::Manifest(uri) => manifest::query_id(uri),
+            Self::Manifest(uri) => keys::query_id(uri),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is neither a query id nor the s3:// URI of a *-manifest.csv")]
-pub struct NotATarget(String);
+pub(crate) struct NotATarget(String);
 
 impl FromStr for Target {
     type Err = NotATarget;
@@ -33,8 +33,8 @@ impl FromStr for Target {
     fn from_str(text: &str) -> Result<Self, NotATarget> {
         let bare = text.trim_matches(|it: char| it.is_whitespace() || ['"', '\u{feff}'].contains(&it));
         let query = QueryId::parse(&bare.to_lowercase()).map(Self::Query);
-        let manifest = || S3Uri::parse(bare).filter(manifest::is_manifest).map(Self::Manifest);
-        query.or_else(manifest).ok_or_else(|| NotATarget(crate::text::clip(text, 200)))
+        let manifest = || S3Uri::parse(bare).filter(keys::is_manifest).map(Self::Manifest);
+        query.or_else(manifest).ok_or_else(|| NotATarget(crate::model::text::clip(text, 200)))
     }
 }
 

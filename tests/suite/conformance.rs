@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::aws::{Clock, Cloud, Cursor, Depth, Outcome, Page, Pin, Put, Store};
+use crate::model::object::{Digest, ETag, Encryption, Object};
+use crate::model::uri::S3Uri;
 use chrono::{SubsecRound, TimeDelta};
 use itertools::Itertools;
-use manifest_guard::aws::{Clock, Cloud, Cursor, Depth, Outcome, Page, Pin, Put, Store};
-use manifest_guard::object::{Digest, ETag, Encryption, Object};
-use manifest_guard::uri::S3Uri;
 
-use crate::fake::{Aws, Process};
-use crate::world::{GUARD, KMS_KEY};
+use crate::suite::fake::{Aws, Process};
+use crate::suite::world::{GUARD, KMS_KEY};
 
 /// `tests/conformance/serve.py` makes both buckets on the other server. Only the first is versioned.
 const BUCKETS: [&str; 2] = ["results", "vault"];
@@ -78,7 +78,7 @@ impl Bench {
     async fn on_a_server(case: &str) -> Self {
         let endpoint = std::env::var("AWS_ENDPOINT_URL").unwrap_or_default();
         assert!(endpoint.starts_with("http://127.0.0.1:"), "these cases write, so they run only on loopback");
-        Self::new(manifest_guard::aws::sdk::Session::of_function().await.cloud("123456789012"), case)
+        Self::new(crate::aws::sdk::Session::of_function().await.cloud("123456789012"), case)
     }
 
     async fn put(&self, uri: &S3Uri, body: &'static str, replaces: Option<&ETag>) -> Outcome {

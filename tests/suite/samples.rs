@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use manifest_guard::config::READERS;
-use manifest_guard::heartbeat::canary_uri;
+use crate::config::READERS;
+use crate::model::heartbeat::canary_uri;
 use serde_json::Value;
 
 use self::Scene::*;
-use crate::fake::{Mishap, Op};
-use crate::world::*;
+use crate::suite::fake::{Mishap, Op};
+use crate::suite::world::*;
 
 /// What has happened when the payload arrives. A CTAS has always run.
 #[derive(Clone, Copy, Debug, PartialEq)]

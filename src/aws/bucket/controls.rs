@@ -5,17 +5,17 @@ use chrono::Utc;
 
 use super::Bucket;
 use crate::aws::sdk::{is_owner_enforced, time};
-use crate::fact::Fault;
-use crate::object::Encryption;
-use crate::posture::account::Expiry;
+use crate::model::account::Expiry;
+use crate::model::error::Error;
+use crate::model::object::Encryption;
 
 impl Bucket {
-    pub async fn policy(&self) -> Result<Option<String>, Fault> {
+    pub(crate) async fn policy(&self) -> Result<Option<String>, Error> {
         let answer = request!(self.get_bucket_policy).send().await;
         Ok(self.part(answer, "s3:GetBucketPolicy", Some("NoSuchBucketPolicy"))?.and_then(|it| it.policy))
     }
 
-    pub async fn set_policy(&self, policy: Option<String>) -> Result<(), Fault> {
+    pub(crate) async fn set_policy(&self, policy: Option<String>) -> Result<(), Error> {
         match policy {
             Some(policy) => {
                 let answer = request!(self.put_bucket_policy).policy(policy).send().await;
@@ -28,29 +28,29 @@ impl Bucket {
         }
     }
 
-    pub async fn is_versioned(&self) -> Result<bool, Fault> {
+    pub(crate) async fn is_versioned(&self) -> Result<bool, Error> {
         let answer = self.part(request!(self.get_bucket_versioning).send().await, "s3:GetBucketVersioning", None)?;
         Ok(answer.and_then(|it| it.status) == Some(BucketVersioningStatus::Enabled))
     }
 
-    pub async fn owns_every_object(&self) -> Result<bool, Fault> {
+    pub(crate) async fn owns_every_object(&self) -> Result<bool, Error> {
         is_owner_enforced(&self.client, &self.name, &self.owner).await
     }
 
-    pub async fn encryption(&self) -> Result<Option<Encryption>, Fault> {
+    pub(crate) async fn encryption(&self) -> Result<Option<Encryption>, Error> {
         let answer = request!(self.get_bucket_encryption).send().await;
         let unset = Some("ServerSideEncryptionConfigurationNotFoundError");
         let answer = self.part(answer, "s3:GetEncryptionConfiguration", unset)?;
         let mut rules =
             answer.and_then(|it| it.server_side_encryption_configuration).into_iter().flat_map(|it| it.rules);
         Ok(rules.find_map(|rule| rule.apply_server_side_encryption_by_default).map(|default| Encryption {
-            algorithm: Some(default.sse_algorithm.as_str().to_owned()),
+            algorithm: Some(default.sse_algorithm.as_str().into()),
             kms_key: default.kms_master_key_id.filter(|key| !key.is_empty()),
         }))
     }
 
     /// The settings of Block Public Access that are off.
-    pub async fn public_access_gaps(&self) -> Result<Vec<&'static str>, Fault> {
+    pub(crate) async fn public_access_gaps(&self) -> Result<Vec<&'static str>, Error> {
         let answer = request!(self.get_public_access_block).send().await;
         let answer =
             self.part(answer, "s3:GetBucketPublicAccessBlock", Some("NoSuchPublicAccessBlockConfiguration"))?;
@@ -67,13 +67,13 @@ impl Bucket {
             .collect())
     }
 
-    pub async fn tags(&self) -> Result<Vec<(String, String)>, Fault> {
+    pub(crate) async fn tags(&self) -> Result<Vec<(String, String)>, Error> {
         let answer = request!(self.get_bucket_tagging).send().await;
         let answer = self.part(answer, "s3:GetBucketTagging", Some("NoSuchTagSet"))?;
         Ok(answer.into_iter().flat_map(|it| it.tag_set).map(|tag| (tag.key, tag.value)).collect())
     }
 
-    pub async fn expiries(&self) -> Result<Vec<Expiry>, Fault> {
+    pub(crate) async fn expiries(&self) -> Result<Vec<Expiry>, Error> {
         let answer = request!(self.get_bucket_lifecycle_configuration).send().await;
         let answer = self.part(answer, "s3:GetLifecycleConfiguration", Some("NoSuchLifecycleConfiguration"))?;
         Ok(answer.iter().flat_map(|it| it.rules()).filter_map(expiry).collect())

@@ -8,18 +8,18 @@ use aws_sdk_s3::types::{
 };
 
 use super::Bucket;
-use crate::fact::Fault;
-use crate::notification::{Kind, Notifications, Rule, Target};
+use crate::model::error::Error;
+use crate::model::notification::{DestinationType, NotificationRule, Notifications, Target};
 
 impl Bucket {
     /// Gives `None` if there is no such bucket.
-    pub async fn notifications(&self) -> Result<Option<Notifications>, Fault> {
+    pub(crate) async fn notifications(&self) -> Result<Option<Notifications>, Error> {
         let answer = request!(self.get_bucket_notification_configuration).send().await;
         Ok(self.part(answer, "s3:GetBucketNotification", Some("NoSuchBucket"))?.map(from_sdk))
     }
 
-    pub async fn set_notifications(&self, notifications: &Notifications) -> Result<(), Fault> {
-        let configuration = to_sdk(notifications).map_err(|error| Fault::Refused(error.to_string()))?;
+    pub(crate) async fn set_notifications(&self, notifications: &Notifications) -> Result<(), Error> {
+        let configuration = to_sdk(notifications).map_err(|error| Error::Permanent(error.to_string()))?;
         // Validation sends test events to other people's consumers, and fails if any of their targets is gone.
         let request = request!(self.put_bucket_notification_configuration).skip_destination_validation(true);
         let answer = request.notification_configuration(configuration).send().await;
@@ -31,26 +31,28 @@ fn from_sdk(answer: GetBucketNotificationConfigurationOutput) -> Notifications {
     let queues = answer.queue_configurations.into_iter().flatten();
     let topics = answer.topic_configurations.into_iter().flatten();
     let functions = answer.lambda_function_configurations.into_iter().flatten();
-    let rules = (queues.map(|it| rule(Kind::Queue, it.queue_arn, it.id, it.events, it.filter)))
-        .chain(topics.map(|it| rule(Kind::Topic, it.topic_arn, it.id, it.events, it.filter)))
-        .chain(functions.map(|it| rule(Kind::Function, it.lambda_function_arn, it.id, it.events, it.filter)));
+    let rules = (queues.map(|it| rule(DestinationType::Queue, it.queue_arn, it.id, it.events, it.filter)))
+        .chain(topics.map(|it| rule(DestinationType::Topic, it.topic_arn, it.id, it.events, it.filter)))
+        .chain(
+            functions.map(|it| rule(DestinationType::Function, it.lambda_function_arn, it.id, it.events, it.filter)),
+        );
     Notifications { rules: rules.collect(), event_bridge: answer.event_bridge_configuration.is_some() }
 }
 
 fn rule(
-    kind: Kind,
+    kind: DestinationType,
     arn: String,
     id: Option<String>,
     events: Vec<Event>,
     filter: Option<NotificationConfigurationFilter>,
-) -> Rule {
+) -> NotificationRule {
     let filters = filter.and_then(|filter| filter.key?.filter_rules).unwrap_or_default();
     // S3 answers `Prefix`, where its own model has `prefix`.
     let value = |name: &str| {
         let is_it = |filter: &&FilterRule| filter.name().is_some_and(|own| own.as_str().eq_ignore_ascii_case(name));
         filters.iter().find(is_it).and_then(|filter| filter.value.clone())
     };
-    Rule {
+    NotificationRule {
         id: id.unwrap_or_default(),
         target: Target { kind, arn },
         events: events.iter().map(|event| event.as_str().to_owned()).collect(),
@@ -66,15 +68,15 @@ fn to_sdk(notifications: &Notifications) -> Result<NotificationConfiguration, Bu
         let events = Some(rule.events.iter().map(|event| event.as_str().into()).collect());
         let (id, arn, filter) = (Some(rule.id.clone()).filter(|id| !id.is_empty()), &rule.target.arn, filter(rule));
         all = match rule.target.kind {
-            Kind::Queue => {
+            DestinationType::Queue => {
                 let it = QueueConfiguration::builder().queue_arn(arn);
                 all.queue_configurations(it.set_id(id).set_events(events).set_filter(filter).build()?)
             }
-            Kind::Topic => {
+            DestinationType::Topic => {
                 let it = TopicConfiguration::builder().topic_arn(arn);
                 all.topic_configurations(it.set_id(id).set_events(events).set_filter(filter).build()?)
             }
-            Kind::Function => {
+            DestinationType::Function => {
                 let it = LambdaFunctionConfiguration::builder().lambda_function_arn(arn);
                 all.lambda_function_configurations(it.set_id(id).set_events(events).set_filter(filter).build()?)
             }
@@ -83,7 +85,7 @@ fn to_sdk(notifications: &Notifications) -> Result<NotificationConfiguration, Bu
     Ok(all.build())
 }
 
-fn filter(rule: &Rule) -> Option<NotificationConfigurationFilter> {
+fn filter(rule: &NotificationRule) -> Option<NotificationConfigurationFilter> {
     let filters: Vec<_> = [(FilterRuleName::Prefix, &rule.prefix), (FilterRuleName::Suffix, &rule.suffix)]
         .into_iter()
         .filter_map(|(name, value)| Some(FilterRule::builder().name(name).value(value.as_ref()?).build()))
@@ -100,7 +102,7 @@ mod tests {
 
     #[test]
     fn every_kind_of_rule_is_written_back_as_it_was_read() {
-        let rule = |kind, prefix: Option<&str>, suffix: Option<&str>| Rule {
+        let rule = |kind, prefix: Option<&str>, suffix: Option<&str>| NotificationRule {
             id: format!("{kind:?}"),
             target: Target { kind, arn: format!("arn:{kind:?}") },
             events: vec!["s3:ObjectCreated:Put".into(), "s3:NotInventedYet:*".into()],
@@ -108,9 +110,9 @@ mod tests {
             suffix: suffix.map(String::from),
         };
         let rules = vec![
-            rule(Kind::Queue, Some("a+b%3D/"), Some(".jpg")),
-            rule(Kind::Topic, None, None),
-            rule(Kind::Function, Some(""), None),
+            rule(DestinationType::Queue, Some("a+b%3D/"), Some(".jpg")),
+            rule(DestinationType::Topic, None, None),
+            rule(DestinationType::Function, Some(""), None),
         ];
         let notifications = Notifications { rules, event_bridge: true };
         let sent = to_sdk(&notifications).unwrap();

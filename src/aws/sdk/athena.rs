@@ -5,17 +5,17 @@ use aws_sdk_athena::Client;
 use aws_sdk_athena::operation::get_query_execution::GetQueryExecutionError;
 use aws_sdk_athena::types::QueryExecution;
 
-use super::{fault, time};
+use super::{classify, time};
 use crate::aws::Athena;
-use crate::fact::Fault;
-use crate::query::{Execution, QueryId};
+use crate::model::error::Error;
+use crate::model::query::{Execution, QueryId};
 
 /// Other errors share the exception, and must not pass for an unknown query.
 const NOT_FOUND: &str = "QUERY_EXECUTION_NOT_FOUND";
 
 #[async_trait]
 impl Athena for Client {
-    async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Fault> {
+    async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Error> {
         match self.get_query_execution().query_execution_id(id.as_str()).send().await {
             Ok(answer) => answer.query_execution().and_then(execution).map(Some).ok_or_else(|| incomplete(id)),
             Err(error) => match error.as_service_error() {
@@ -24,17 +24,17 @@ impl Athena for Client {
                 {
                     Ok(None)
                 }
-                _ => Err(fault("athena:GetQueryExecution", format_args!("the workgroup of query {id}"), error)),
+                _ => Err(classify("athena:GetQueryExecution", format_args!("the workgroup of query {id}"), error)),
             },
         }
     }
 
-    async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Fault>>, Fault> {
+    async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Error>>, Error> {
         let request = self
             .batch_get_query_execution()
             .set_query_execution_ids(Some(ids.iter().map(QueryId::to_string).collect()));
         let answer =
-            request.send().await.map_err(|error| fault("athena:BatchGetQueryExecution", "the workgroups", error))?;
+            request.send().await.map_err(|error| classify("athena:BatchGetQueryExecution", "the workgroups", error))?;
         let each = |id: &QueryId| {
             let is_it = |other: Option<&str>| other == Some(id.as_str());
             if let Some(found) = answer.query_executions().iter().find(|it| is_it(it.query_execution_id())) {
@@ -43,18 +43,18 @@ impl Athena for Client {
             let unprocessed = answer.unprocessed_query_execution_ids().iter().find(|it| is_it(it.query_execution_id()));
             match unprocessed.and_then(|it| it.error_code()) {
                 Some(NOT_FOUND) => Ok(None),
-                code => Err(Fault::Outage(format!("Athena left query {id} out ({})", code.unwrap_or("no reason")))),
+                code => Err(Error::Transient(format!("Athena left query {id} out ({})", code.unwrap_or("no reason")))),
             }
         };
         Ok(ids.iter().map(each).collect())
     }
 }
 
-fn incomplete(id: &QueryId) -> Fault {
-    Fault::Outage(format!("Athena's description of query {id} lacks its state or its time"))
+fn incomplete(id: &QueryId) -> Error {
+    Error::Transient(format!("Athena's description of query {id} lacks its state or its time"))
 }
 
-pub fn execution(query: &QueryExecution) -> Option<Execution> {
+pub(crate) fn execution(query: &QueryExecution) -> Option<Execution> {
     let (status, results) = (query.status()?, query.result_configuration());
     let encryption = results.and_then(|results| results.encryption_configuration());
     let owned = |text: Option<&str>| text.map(str::to_owned);
@@ -64,12 +64,12 @@ pub fn execution(query: &QueryExecution) -> Option<Execution> {
         catalog: owned(query.query_execution_context().and_then(|context| context.catalog())),
         substatement: owned(query.substatement_type()),
         workgroup: query.work_group().unwrap_or("primary").to_owned(),
-        state: status.state()?.as_str().to_owned(),
+        state: status.state()?.as_str().parse().ok()?,
         submitted: time(status.submission_date_time()?),
         completed: status.completion_date_time().map(time),
         output_location: owned(results.and_then(|results| results.output_location())),
         manifest: owned(query.statistics().and_then(|statistics| statistics.data_manifest_location())),
-        encryption: owned(encryption.map(|encryption| encryption.encryption_option().as_str())),
+        encryption: encryption.and_then(|encryption| encryption.encryption_option().as_str().parse().ok()),
         kms_key: owned(encryption.and_then(|encryption| encryption.kms_key())),
     })
 }

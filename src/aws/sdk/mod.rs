@@ -5,7 +5,6 @@ mod error;
 mod iam;
 mod s3;
 mod s3_client;
-mod s3_page;
 mod sns;
 mod sqs;
 #[cfg(feature = "cli")]
@@ -22,28 +21,27 @@ use aws_sdk_s3::primitives::DateTime;
 use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 
-pub use self::athena::execution;
-pub use self::error::{Error, causes, fault, status};
-pub use self::s3::is_owner_enforced;
+pub(crate) use self::error::{CallError, causes, classify, status};
+pub(crate) use self::s3::is_owner_enforced;
 use super::Cloud;
 use crate::Time;
 
 /// Credentials and a region.
 #[derive(Clone)]
-pub struct Session {
+pub(crate) struct Session {
     config: SdkConfig,
 }
 
 impl Session {
     /// Lambda puts both credentials and region in the environment, so no file or other source is tried.
-    pub async fn of_function() -> Self {
+    pub(crate) async fn of_function() -> Self {
         let credentials = EnvironmentVariableCredentialsProvider::new();
         let loader = loader(3).credentials_provider(credentials).region(EnvironmentVariableRegionProvider::new());
         // One client for all services reads the trusted certificates once, and shares its connections.
         Self { config: loader.http_client(https_client()).load().await }
     }
 
-    pub fn region(&self) -> &str {
+    pub(crate) fn region(&self) -> &str {
         self.config.region().map_or("", Region::as_ref)
     }
 
@@ -52,7 +50,7 @@ impl Session {
     }
 
     /// Every S3 call names `owner` as the bucket's expected owner.
-    pub fn cloud(&self, owner: &str) -> Cloud {
+    pub(crate) fn cloud(&self, owner: &str) -> Cloud {
         Cloud {
             store: Arc::new(s3::S3::new(&self.config, owner)),
             athena: Arc::new(aws_sdk_athena::Client::new(&self.config)),
@@ -63,7 +61,7 @@ impl Session {
         }
     }
 
-    pub fn queue(&self) -> Arc<dyn super::Queue> {
+    pub(crate) fn queue(&self) -> Arc<dyn super::Queue> {
         Arc::new(sqs::Sqs::new(&self.config))
     }
 }
@@ -81,6 +79,6 @@ fn https_client() -> aws_sdk_s3::config::SharedHttpClient {
 }
 
 /// To the millisecond: Athena sends its times as floating-point seconds.
-pub fn time(time: &DateTime) -> Time {
+pub(crate) fn time(time: &DateTime) -> Time {
     Time::from_timestamp_millis((time.as_secs_f64() * 1000.0).round() as i64).unwrap_or_default()
 }

@@ -15,11 +15,11 @@ use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::s3_client::Clients;
-use super::{Error, causes, fault, s3_page, status, time};
+use super::{CallError, causes, classify, status, time};
 use crate::aws::{Cursor, Depth, Outcome, Page, Pin, Put, Store};
-use crate::fact::Fault;
-use crate::object::{ETag, Encryption, Object};
-use crate::uri::{S3Uri, decode_key};
+use crate::model::error::Error;
+use crate::model::object::{ETag, Encryption, Listed, Object};
+use crate::model::uri::{S3Uri, decode_key};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// The read timeout includes the upload, and the time that S3 takes to copy.
@@ -45,24 +45,24 @@ impl S3 {
 
 #[async_trait]
 impl Store for S3 {
-    async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Fault> {
+    async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Error> {
         let request =
             self.clients.home.get_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
         let answer = match request.send().await {
             Ok(answer) => answer,
             Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
             Err(error) if error.code() == Some("InvalidObjectState") => {
-                return Err(Fault::Refused(format!(
+                return Err(Error::Permanent(format!(
                     "{uri} is archived: restore it to a storage class that can be read"
                 )));
             }
             Err(error) => {
-                return Err(fault("s3:GetObject (with s3:ListBucket, and kms:Decrypt for its key)", uri, error));
+                return Err(classify("s3:GetObject (with s3:ListBucket, and kms:Decrypt for its key)", uri, error));
             }
         };
         let (Some(etag), Some(modified), Some(size)) = (&answer.e_tag, &answer.last_modified, answer.content_length)
         else {
-            return Err(Fault::Outage(format!("S3 gave {uri} without its ETag, time or size")));
+            return Err(Error::Transient(format!("S3 gave {uri} without its ETag, time or size")));
         };
         let size = size.unsigned_abs();
         Ok(Some(Object {
@@ -71,24 +71,24 @@ impl Store for S3 {
             version: answer.version_id,
             size,
             encryption: Encryption {
-                algorithm: answer.server_side_encryption.map(|name| name.as_str().to_owned()),
+                algorithm: answer.server_side_encryption.map(|name| name.as_str().into()),
                 kms_key: answer.ssekms_key_id,
             },
             body: if size <= max_bytes { Some(download(uri, answer.body, size).await?) } else { None },
         }))
     }
 
-    async fn exists(&self, uri: &S3Uri) -> Result<bool, Fault> {
+    async fn exists(&self, uri: &S3Uri) -> Result<bool, Error> {
         let request =
             self.clients.home.head_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
         match request.send().await {
             Ok(_) => Ok(true),
             Err(error) if status(&error) == Some(404) => Ok(false),
-            Err(error) => Err(fault("s3:GetObject", uri, error)),
+            Err(error) => Err(classify("s3:GetObject", uri, error)),
         }
     }
 
-    async fn put(&self, uri: &S3Uri, Put { body, replaces, encryption, sha256 }: Put<'_>) -> Result<Outcome, Fault> {
+    async fn put(&self, uri: &S3Uri, Put { body, replaces, encryption, sha256 }: Put<'_>) -> Result<Outcome, Error> {
         let (is_large, encryption) = (body.len() >= LARGE_BYTES, encryption.cloned().unwrap_or_default());
         let checksum =
             sha256.and_then(|digest| hex::decode(digest.as_str()).ok()).map(|raw| BASE64_STANDARD.encode(raw));
@@ -97,7 +97,7 @@ impl Store for S3 {
         let request = request
             .set_if_match(replaces.map(quoted))
             .set_if_none_match(replaces.is_none().then(|| "*".into()))
-            .set_server_side_encryption(encryption.algorithm.as_deref().map(Into::into))
+            .set_server_side_encryption(encryption.algorithm.as_ref().map(|name| name.to_string().as_str().into()))
             .set_ssekms_key_id(encryption.kms_key)
             .set_checksum_sha256(checksum)
             .body(body.into());
@@ -110,7 +110,7 @@ impl Store for S3 {
         outcome("s3:PutObject (with kms:GenerateDataKey for its key)", uri, sent)
     }
 
-    async fn copy(&self, from: &S3Uri, pin: Pin<'_>, to: &S3Uri) -> Result<Outcome, Fault> {
+    async fn copy(&self, from: &S3Uri, pin: Pin<'_>, to: &S3Uri) -> Result<Outcome, Error> {
         let source = format!("{}/{}", from.bucket(), utf8_percent_encode(from.key(), RESERVED));
         let request = self
             .clients
@@ -144,53 +144,69 @@ impl Store for S3 {
         }
     }
 
-    async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Fault> {
+    async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Error> {
         let request =
             self.clients.home.delete_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
         outcome("s3:DeleteObject", uri, request.if_match(quoted(if_match)).send().await)
     }
 
-    async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Fault> {
+    async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Error> {
         let page = self.clients.in_region_of(prefix.bucket(), |client| {
             let request = self.listing(&client, prefix).set_delimiter((depth == Depth::Folder).then(|| "/".into()));
-            s3_page::send(match from {
+            let request = match from {
                 Cursor::Start => request,
                 Cursor::After(key) => request.start_after(key),
                 Cursor::Few(key, rows) => request.start_after(key).max_keys(*rows as i32),
                 Cursor::Token(token) => request.continuation_token(token),
-            })
+            };
+            request.send()
         });
         let place = || format!("{prefix}, in a bucket of account {}", self.owner);
-        page.await.map_err(|error| fault("s3:ListBucket", place(), error))
+        let page = page.await.map_err(|error| classify("s3:ListBucket", place(), error))?;
+        let uri = |key: &str| S3Uri::new(prefix.bucket(), &decode_key(key));
+        let file = |row: &aws_sdk_s3::types::Object| {
+            Some(Listed {
+                uri: uri(row.key()?),
+                etag: ETag::new(row.e_tag()?),
+                size: row.size?.unsigned_abs(),
+                modified: chrono::SubsecRound::trunc_subsecs(time(row.last_modified()?), 0),
+            })
+        };
+        let files = page.contents().iter().map(file).collect::<Option<_>>();
+        Ok(Page {
+            files: files.ok_or_else(|| Error::Transient(format!("S3's listing of {prefix} is incomplete")))?,
+            folders: page.common_prefixes().iter().filter_map(|folder| folder.prefix().map(uri)).collect(),
+            next: page.next_continuation_token.map(Cursor::Token),
+        })
     }
 
-    async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Fault> {
+    async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Error> {
         if is_owner_enforced(&self.clients.home, bucket, &self.owner).await? {
             return Ok(None);
         }
         let acl = self.clients.home.get_bucket_acl().expected_bucket_owner(&self.owner).bucket(bucket).send().await;
-        let owner = acl.map_err(|error| fault("s3:GetBucketAcl", bucket, error))?.owner.and_then(|owner| owner.id);
-        owner.map(Some).ok_or_else(|| Fault::Refused(format!("the ACL of {bucket} names no owner")))
+        let owner = acl.map_err(|error| classify("s3:GetBucketAcl", bucket, error))?.owner.and_then(|owner| owner.id);
+        owner.map(Some).ok_or_else(|| Error::Permanent(format!("the ACL of {bucket} names no owner")))
     }
 
     /// From a listing, which unlike the object's ACL can be read whoever owns it, and comes with the ETag.
-    async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Fault> {
+    async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Error> {
         let page = self.listing(&self.clients.home, uri).fetch_owner(true).max_keys(1).send().await;
-        let rows = page.map_err(|error| fault("s3:ListBucket", uri, error))?.contents.unwrap_or_default();
+        let rows = page.map_err(|error| classify("s3:ListBucket", uri, error))?.contents.unwrap_or_default();
         let Some(row) = rows.iter().find(|row| row.key().map(decode_key).as_deref() == Some(uri.key())) else {
             return Ok(None);
         };
         let owned = row.e_tag().map(ETag::new).zip(row.owner().and_then(|owner| owner.id.clone()));
-        owned.map(Some).ok_or_else(|| Fault::Refused(format!("S3 does not say who owns {uri}")))
+        owned.map(Some).ok_or_else(|| Error::Permanent(format!("S3 does not say who owns {uri}")))
     }
 }
 
 /// Whether ACLs are off, so that the bucket's owner owns every object.
-pub async fn is_owner_enforced(client: &Client, bucket: &str, owner: &str) -> Result<bool, Fault> {
+pub(crate) async fn is_owner_enforced(client: &Client, bucket: &str, owner: &str) -> Result<bool, Error> {
     let rules = match client.get_bucket_ownership_controls().expected_bucket_owner(owner).bucket(bucket).send().await {
         Ok(answer) => answer.ownership_controls.map(|controls| controls.rules).unwrap_or_default(),
         Err(error) if error.code() == Some("OwnershipControlsNotFoundError") => Vec::new(),
-        Err(error) => return Err(fault("s3:GetBucketOwnershipControls", format!("bucket {bucket}"), error)),
+        Err(error) => return Err(classify("s3:GetBucketOwnershipControls", format!("bucket {bucket}"), error)),
     };
     Ok(rules.iter().any(|rule| rule.object_ownership == ObjectOwnership::BucketOwnerEnforced))
 }
@@ -204,9 +220,9 @@ fn patient() -> aws_sdk_s3::config::Builder {
 }
 
 /// Into one buffer of the right size: collecting the chunks first would take twice the memory.
-async fn download(uri: &S3Uri, mut body: ByteStream, size: u64) -> Result<Bytes, Fault> {
+async fn download(uri: &S3Uri, mut body: ByteStream, size: u64) -> Result<Bytes, Error> {
     let mut bytes = Vec::with_capacity(size as usize);
-    let broken = |error| Fault::Outage(format!("reading {uri} failed ({})", causes(&error)));
+    let broken = |error| Error::Transient(format!("reading {uri} failed ({})", causes(&error)));
     while let Some(chunk) = body.try_next().await.map_err(broken)? {
         bytes.extend_from_slice(&chunk);
     }
@@ -216,8 +232,8 @@ async fn download(uri: &S3Uri, mut body: ByteStream, size: u64) -> Result<Bytes,
 fn outcome<T, E>(
     permission: &str,
     resource: impl std::fmt::Display,
-    sent: Result<T, Error<E>>,
-) -> Result<Outcome, Fault>
+    sent: Result<T, CallError<E>>,
+) -> Result<Outcome, Error>
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
@@ -226,6 +242,6 @@ where
         (Some(412), _) => Ok(Outcome::Unmet),
         (Some(404), Some("NoSuchKey" | "NoSuchVersion")) => Ok(Outcome::Gone),
         (Some(409), _) => Ok(Outcome::Raced),
-        _ => Err(fault(permission, resource, error)),
+        _ => Err(classify(permission, resource, error)),
     }
 }

@@ -10,7 +10,7 @@ use aws_sdk_s3::config::{Builder, ConfigBag, Intercept};
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_runtime_api::http::NonUtf8HeaderHandling;
 
-use super::{Error, status};
+use super::{CallError, status};
 use crate::lock;
 
 pub(super) struct Clients {
@@ -25,9 +25,13 @@ impl Clients {
     }
 
     /// Athena writes to buckets in any region, and the SDK does not follow S3's redirects.
-    pub(super) async fn in_region_of<T, E, F>(&self, bucket: &str, call: impl Fn(Client) -> F) -> Result<T, Error<E>>
+    pub(super) async fn in_region_of<T, E, F>(
+        &self,
+        bucket: &str,
+        call: impl Fn(Client) -> F,
+    ) -> Result<T, CallError<E>>
     where
-        F: Future<Output = Result<T, Error<E>>>,
+        F: Future<Output = Result<T, CallError<E>>>,
     {
         let client = lock(&self.abroad).get(bucket).unwrap_or(&self.home).clone();
         let answer = call(client).await;

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use aws_sdk_sns::Client;
 use aws_sdk_sns::types::MessageAttributeValue;
 
-use super::fault;
+use super::classify;
 use crate::aws::{Email, Publication, Topics};
-use crate::fact::Fault;
+use crate::model::error::Error;
 
 #[async_trait]
 impl Topics for Client {
-    async fn publish(&self, Publication { topic, json, email, attributes }: Publication<'_>) -> Result<(), Fault> {
+    async fn publish(&self, Publication { topic, json, email, attributes }: Publication<'_>) -> Result<(), Error> {
         let mut request = Client::publish(self).topic_arn(topic);
         request = match email {
             Some(Email { subject, text }) => {
@@ -21,8 +21,8 @@ impl Topics for Client {
         };
         for (name, value) in attributes {
             let value = MessageAttributeValue::builder().data_type("String").string_value(value).build();
-            request = request.message_attributes(name, value.map_err(|error| Fault::Refused(error.to_string()))?);
+            request = request.message_attributes(name, value.map_err(|error| Error::Permanent(error.to_string()))?);
         }
-        request.send().await.map(drop).map_err(|error| fault("sns:Publish", topic, error))
+        request.send().await.map(drop).map_err(|error| classify("sns:Publish", topic, error))
     }
 }

@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
 
-use super::fault;
-use crate::aws::{Queue, Receipt};
-use crate::fact::Fault;
+use super::classify;
+use crate::aws::{Queue, ReceiptHandle};
+use crate::model::error::Error;
 
 pub(super) struct Sqs {
     client: Client,
@@ -21,13 +21,13 @@ impl Sqs {
         Self { client: Client::new(config), urls: Default::default() }
     }
 
-    async fn url(&self, arn: &str) -> Result<String, Fault> {
+    async fn url(&self, arn: &str) -> Result<String, Error> {
         let mut urls = self.urls.lock().await;
         if !urls.contains_key(arn) {
             let mut parts = arn.rsplit(':').map(str::to_owned);
             let request =
                 self.client.get_queue_url().set_queue_name(parts.next()).set_queue_owner_aws_account_id(parts.next());
-            let answer = request.send().await.map_err(|error| fault("sqs:GetQueueUrl", arn, error))?;
+            let answer = request.send().await.map_err(|error| classify("sqs:GetQueueUrl", arn, error))?;
             urls.insert(arn.to_owned(), answer.queue_url.unwrap_or_default());
         }
         Ok(urls[arn].clone())
@@ -36,10 +36,14 @@ impl Sqs {
 
 #[async_trait]
 impl Queue for Sqs {
-    async fn hand_back(&self, Receipt { queue_arn, handle }: &Receipt, delay: Duration) -> Result<(), Fault> {
+    async fn retry_later(
+        &self,
+        ReceiptHandle { queue_arn, handle }: &ReceiptHandle,
+        delay: Duration,
+    ) -> Result<(), Error> {
         let request =
             self.client.change_message_visibility().queue_url(self.url(queue_arn).await?).receipt_handle(handle);
         let sent = request.visibility_timeout(delay.as_secs().try_into().unwrap_or(i32::MAX)).send().await;
-        sent.map(drop).map_err(|error| fault("sqs:ChangeMessageVisibility", queue_arn, error))
+        sent.map(drop).map_err(|error| classify("sqs:ChangeMessageVisibility", queue_arn, error))
     }
 }

@@ -9,12 +9,12 @@ use aws_credential_types::provider::future;
 use aws_sdk_s3::config::{Credentials, ProvideCredentials, SharedCredentialsProvider};
 
 use super::{Session, causes, loader};
-use crate::fact::Fault;
 use crate::lock;
+use crate::model::error::Error;
 
 impl Session {
     /// Says at once if there are no credentials or no region.
-    pub async fn of_user(profile: Option<&str>, region: Option<&str>) -> Result<Self, Fault> {
+    pub(crate) async fn of_user(profile: Option<&str>, region: Option<&str>) -> Result<Self, Error> {
         let mut loader = loader(5);
         if let Some(profile) = profile {
             loader = loader.profile_name(profile);
@@ -24,7 +24,7 @@ impl Session {
         }
         let config = loader.load().await;
         if config.region().is_none() {
-            return Err(Fault::Refused("no AWS region is set: pass --region, or set AWS_REGION".into()));
+            return Err(Error::Permanent("no AWS region is set: pass --region, or set AWS_REGION".into()));
         }
         // In the default chain, keys in the environment would win over the profile that was asked for.
         let named = profile.map(|name| {
@@ -36,7 +36,7 @@ impl Session {
         let Some(source) = named.or(config.credentials_provider()) else { return Ok(Self { config }) };
         let first = source.provide_credentials().await.map_err(|error| {
             let advice = "pass --profile, or sign in with `aws sso login`";
-            Fault::Refused(format!("no usable AWS credentials: {advice} ({})", causes(&error)))
+            Error::Permanent(format!("no usable AWS credentials: {advice} ({})", causes(&error)))
         })?;
         let provider = SharedCredentialsProvider::new(Tried { first: Mutex::new(Some(first)), source });
         Ok(Self { config: config.into_builder().credentials_provider(provider).build() })

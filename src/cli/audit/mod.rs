@@ -4,6 +4,7 @@ mod reads;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use strum::VariantArray;
 
 use chrono::Utc;
 use clap::builder::PossibleValuesParser;
@@ -13,8 +14,8 @@ use serde_json::json;
 use super::context::{Flags, Target};
 use super::output::{json_line, since, table};
 use crate::Time;
-use crate::posture::audit::{Control, Row, Status};
-use crate::text::printable;
+use crate::bucket::audit::{Control, Row, Status};
+use crate::model::text::printable;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 1 if a control fails, else 2 if AWS would not answer for one, else 0.")]
@@ -24,7 +25,7 @@ pub(super) struct Args {
     json: bool,
     /// Leave out these controls
     #[arg(long, value_name = "CONTROLS", value_delimiter = ',',
-          value_parser = PossibleValuesParser::new(Control::ALL.iter().map(|control| control.as_str())))]
+          value_parser = PossibleValuesParser::new(Control::VARIANTS.iter().map(|control| control.into_str())))]
     skip: Vec<String>,
     /// A role that `policy --allow-direct` exempts on purpose
     #[arg(long, value_name = "ROLE")]
@@ -45,7 +46,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let context = target.open(&args.settings).await?;
     let mut rows = reads::audit(&args, &context).await?;
-    rows.retain(|row| !args.skip.iter().any(|skipped| skipped == row.control.as_str()));
+    rows.retain(|row| !args.skip.iter().any(|skipped| skipped == row.control.into_str()));
     rows.sort_by_key(|row| row.control);
     let count = |status| rows.iter().filter(|row| row.outcome.status == status).count();
     let [pass, fail, unknown] = [Status::Pass, Status::Fail, Status::Unknown].map(count);
@@ -66,7 +67,7 @@ pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode>
 
 fn print(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
     let cells = rows.iter().map(|Row { control, subject, outcome, supports, .. }| {
-        let status = if outcome.status == Status::Fail { "FAIL" } else { outcome.status.as_str() };
+        let status = if outcome.status == Status::Fail { "FAIL" } else { outcome.status.into_str() };
         [status.into(), control.to_string(), subject.clone(), supports.join(", "), outcome.detail.clone()]
     });
     writeln!(out, "{}", table(&["STATUS", "CONTROL", "SUBJECT", "SUPPORTS", "DETAIL"], cells))?;

@@ -8,18 +8,19 @@ use futures_util::{StreamExt, TryStreamExt, join, stream, try_join};
 use itertools::Itertools;
 
 use super::Args;
+use crate::aws;
+use crate::bucket::audit::policy::{Trial, needs_roster};
+use crate::bucket::audit::{Control, Outcome, Row, athena, bucket};
+use crate::bucket::document::Document;
+use crate::bucket::lock::Lock;
 use crate::cli::context::Context;
 use crate::cli::init::roster::Roster;
 use crate::cli::policy;
 use crate::config;
-use crate::fact::Fault;
-use crate::notification::Kind;
-use crate::posture::audit::policy::{Trial, needs_roster};
-use crate::posture::audit::{Control, Outcome, Row, athena, bucket};
-use crate::posture::document::Document;
-use crate::posture::lock::Lock;
-use crate::query::Query;
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::notification::DestinationType;
+use crate::model::query::Query;
+use crate::model::uri::S3Uri;
 use crate::vault::Vault;
 
 const LOOKUPS_AT_ONCE: usize = 64;
@@ -75,7 +76,7 @@ impl Audit<'_> {
             .collect()
     }
 
-    async fn notification(&self, prefix: &S3Uri) -> Result<Outcome, Fault> {
+    async fn notification(&self, prefix: &S3Uri) -> Result<Outcome, Error> {
         let Context { stack, session, .. } = self.context;
         let Some(queue) = stack.as_ref().and_then(|stack| stack.outputs.get("QueueArn")) else {
             return Ok(needs_stack("the guard's queue"));
@@ -84,24 +85,26 @@ impl Audit<'_> {
         if all.delivers(queue, prefix.key()) {
             return Ok(bucket::notification(Some(queue), queue));
         }
-        let topics = all.rules.iter().map(|rule| &rule.target).filter(|target| target.kind == Kind::Topic);
+        let topics = all.rules.iter().map(|rule| &rule.target).filter(|target| target.kind == DestinationType::Topic);
         let topics = topics.map(|target| target.arn.as_str()).unique().filter(|arn| all.delivers(arn, prefix.key()));
-        let routes = topics.map(async |topic| session.is_subscribed(queue, topic).await.map(|is| is.then_some(topic)));
+        let routes = topics.map(async |topic| {
+            aws::subscriptions::is_subscribed(session, queue, topic).await.map(|is| is.then_some(topic))
+        });
         Ok(bucket::notification(try_join_all(routes).await?.into_iter().flatten().next(), queue))
     }
 
-    async fn policy(&self, prefix: &S3Uri) -> Result<[Outcome; 3], Fault> {
+    async fn policy(&self, prefix: &S3Uri) -> Result<[Outcome; 3], Error> {
         if self.lock.writers.is_empty() {
             return Ok([(); 3].map(|()| needs_stack("the list of writers")));
         }
         let text = self.context.bucket(prefix.bucket()).policy().await?;
-        let policy = &Document::parse(text.as_deref()).map_err(|error| Fault::Refused(error.to_string()))?;
+        let policy = &Document::parse(text.as_deref()).map_err(|error| Error::Permanent(error.to_string()))?;
         let roster = if needs_roster(policy, &self.lock) { self.roster.all().await? } else { &[] };
         let trial = Trial { policy, lock: &self.lock, prefix, owner: &self.context.owner, roster, fix: &self.fix };
         Ok([trial.unlisted_writes(), trial.direct_writes(), trial.no_lockout()])
     }
 
-    async fn retention(&self, prefix: &S3Uri) -> Result<Outcome, Fault> {
+    async fn retention(&self, prefix: &S3Uri) -> Result<Outcome, Error> {
         let Some(vault) = &self.vault else { return Ok(needs_stack("the vault")) };
         let (results, vault) = (self.context.bucket(prefix.bucket()), self.context.bucket(vault));
         let (results, vault) = try_join!(results.expiries(), vault.expiries())?;
@@ -128,14 +131,18 @@ impl Audit<'_> {
     async fn athena(&self) -> Vec<Row> {
         let (session, watch) = (&self.context.session, &self.lock.watch);
         let is_listed = !self.listed_workgroups.is_empty();
-        let names = if is_listed { Ok(self.listed_workgroups.clone()) } else { session.workgroup_names().await };
+        let names = if is_listed {
+            Ok(self.listed_workgroups.clone())
+        } else {
+            aws::workgroups::workgroup_names(session).await
+        };
         let names = match names {
             Ok(names) => names,
-            Err(fault) => {
-                return [Control::Workgroups, Control::Coverage].map(|it| it.on("Athena", Err(fault.clone()))).into();
+            Err(error) => {
+                return [Control::Workgroups, Control::Coverage].map(|it| it.on("Athena", Err(error.clone()))).into();
             }
         };
-        let (workgroups, queries) = join!(session.workgroups(&names), self.queries(&names));
+        let (workgroups, queries) = join!(aws::workgroups::workgroups(session, &names), self.queries(&names));
         let (mut rows, mut ours) = (Vec::new(), HashSet::new());
         for (name, workgroup) in names.iter().zip(workgroups) {
             let is_ours = is_listed || workgroup.as_ref().is_ok_and(|it| it.writes_under(watch));
@@ -154,19 +161,21 @@ impl Audit<'_> {
     }
 
     /// Those from before the stack have no record, and are no fault of it.
-    async fn queries(&self, workgroups: &[String]) -> Result<Vec<Query>, Fault> {
+    async fn queries(&self, workgroups: &[String]) -> Result<Vec<Query>, Error> {
         let Context { stack, session, .. } = self.context;
-        if self.vault.is_none() || self.args.skip.iter().any(|it| it == Control::Coverage.as_str()) {
+        if self.vault.is_none() || self.args.skip.iter().any(|it| it == Control::Coverage.into_str()) {
             return Ok(Vec::new());
         }
-        let created = try_join_all(stack.iter().map(|stack| session.stack_created(&stack.name)));
-        let (created, queries) =
-            join!(created, session.recent_queries(workgroups, self.args.since, self.args.queries.into()));
+        let created = try_join_all(stack.iter().map(|stack| aws::stack::stack_created(session, &stack.name)));
+        let (created, queries) = join!(
+            created,
+            aws::workgroups::recent_queries(session, workgroups, self.args.since, self.args.queries.into())
+        );
         let created = created?.into_iter().flatten().next();
         queries.into_iter().flatten_ok().filter_ok(|query| Some(query.submitted) >= created).collect()
     }
 
-    async fn coverage(&self, queries: &[Query], workgroups: &HashSet<&String>) -> Result<Outcome, Fault> {
+    async fn coverage(&self, queries: &[Query], workgroups: &HashSet<&String>) -> Result<Outcome, Error> {
         let Some(vault) = &self.vault else { return Ok(needs_stack("the vault")) };
         let (store, now) = (&self.context.cloud.store, Utc::now());
         let vault = &Vault::new(store.clone(), vault);
@@ -177,7 +186,7 @@ impl Audit<'_> {
             let has_record = is_watched(uri) && store.exists(&vault.record_uri(uri)).await?;
             let counts =
                 has_record || athena::always_writes_manifest(query) || (is_watched(uri) && store.exists(uri).await?);
-            Ok::<_, Fault>(counts.then_some((uri, has_record)))
+            Ok::<_, Error>(counts.then_some((uri, has_record)))
         });
         let manifests: Vec<_> = stream::iter(looked_up).buffered(LOOKUPS_AT_ONCE).try_collect().await?;
         Ok(athena::coverage(&manifests.into_iter().flatten().collect_vec(), &self.lock.watch))

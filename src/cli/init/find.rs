@@ -4,13 +4,14 @@ use chrono::{TimeDelta, Utc};
 use futures_util::{StreamExt, join, stream};
 use itertools::Itertools;
 
+use crate::aws;
 use crate::aws::Cloud;
 use crate::aws::sdk::Session;
+use crate::bucket::discovery::{Discovery, Sample};
 use crate::cli::output::note;
-use crate::fact::Fault;
-use crate::manifest::Manifest;
-use crate::posture::discovery::{Discovery, Sample};
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::manifest::Manifest;
+use crate::model::uri::S3Uri;
 
 /// As far back as Athena's history goes.
 const HISTORY: TimeDelta = TimeDelta::days(45);
@@ -20,19 +21,21 @@ const SAMPLES_AT_ONCE: usize = 16;
 const MAX_SAMPLE_BYTES: u64 = 4 << 20;
 
 /// The answers that came, with one warning for those that did not.
-pub(super) fn or_warn<T>(what: &str, answers: impl IntoIterator<Item = Result<T, Fault>>) -> Vec<T> {
+pub(super) fn or_warn<T>(what: &str, answers: impl IntoIterator<Item = Result<T, Error>>) -> Vec<T> {
     let (found, faults): (Vec<_>, Vec<_>) = answers.into_iter().partition_result();
-    if let Some(fault) = faults.first() {
+    if let Some(error) = faults.first() {
         let more = if faults.len() > 1 { format!(", and {} more", faults.len() - 1) } else { String::new() };
-        note(format!("warning: {what} may be missed: {fault}{more}"));
+        note(format!("warning: {what} may be missed: {error}{more}"));
     }
     found
 }
 
 pub(super) async fn discover(session: &Session) -> Discovery {
-    let names = or_warn("workgroups", [session.workgroup_names().await]).concat();
-    let (workgroups, queries) =
-        join!(session.workgroups(&names), session.recent_queries(&names, Utc::now() - HISTORY, QUERIES_A_WORKGROUP));
+    let names = or_warn("workgroups", [aws::workgroups::workgroup_names(session).await]).concat();
+    let (workgroups, queries) = join!(
+        aws::workgroups::workgroups(session, &names),
+        aws::workgroups::recent_queries(session, &names, Utc::now() - HISTORY, QUERIES_A_WORKGROUP)
+    );
     Discovery {
         workgroups: or_warn("result locations and keys", workgroups),
         queries: or_warn("data buckets and keys", queries).concat(),

@@ -10,15 +10,18 @@ use super::find::{discover, or_warn, samples};
 use super::prompt::Question;
 use super::roster::Roster;
 use super::{Args, parsed};
+use crate::aws;
 use crate::aws::Cloud;
+use crate::aws::bucket::Bucket;
 use crate::aws::sdk::Session;
+use crate::bucket::discovery::Discovery;
+use crate::bucket::parameter;
 use crate::cli::output::{note, table};
 use crate::config::{self, Entry, Parser, Pattern, Principals};
-use crate::fact::Fault;
-use crate::notification::{Kind, Notifications, Rule};
-use crate::posture::discovery::Discovery;
-use crate::posture::parameter;
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::notification::{DestinationType, NotificationRule, Notifications};
+use crate::model::query::EncryptionOption;
+use crate::model::uri::S3Uri;
 
 type Parameters = Vec<(&'static str, String)>;
 
@@ -45,14 +48,14 @@ impl<'a> Interview<'a> {
         present: &'a BTreeMap<String, String>,
         session: &'a Session,
     ) -> anyhow::Result<Self> {
-        let (caller, found) = join!(session.caller(), discover(session));
+        let (caller, found) = join!(aws::stack::caller(session), discover(session));
         let account = caller?.account;
         Ok(Self { args, present, session, cloud: session.cloud(&account), account, found })
     }
 
     pub(super) async fn parameters(&self, stack: &str) -> anyhow::Result<Parameters> {
         let (args, results) = (self.args, self.results().await?);
-        let bucket = self.session.bucket(results.bucket(), &self.account);
+        let bucket = Bucket::new(self.session, results.bucket(), &self.account);
         let (notifications, default, samples) =
             join!(bucket.notifications(), bucket.encryption(), samples(&self.cloud, &self.found, &results));
         let attachment = self.attachment(stack, &results, notifications)?;
@@ -194,16 +197,17 @@ impl<'a> Interview<'a> {
         &self,
         stack: &str,
         results: &S3Uri,
-        notifications: Result<Option<Notifications>, Fault>,
+        notifications: Result<Option<Notifications>, Error>,
     ) -> anyhow::Result<Parameters> {
         let notifications = match notifications {
             Ok(None) => bail!("there is no bucket {}", results.bucket()),
-            Err(Fault::Refused(why)) if !why.starts_with("denied") => bail!(why),
+            Err(Error::Permanent(why)) => bail!(why),
             answer => or_warn("overlapping notifications", [answer]).pop().flatten().unwrap_or_default(),
         };
-        let (args, ours) = (self.args, Rule::guard(stack, "", results.key()));
+        let (args, ours) = (self.args, NotificationRule::guard(stack, "", results.key()));
         let targets = notifications.overlapping(&ours).map(|rule| &rule.target);
-        let mut topics = targets.filter(|it| it.kind == Kind::Topic && notifications.delivers(&it.arn, results.key()));
+        let mut topics =
+            targets.filter(|it| it.kind == DestinationType::Topic && notifications.delivers(&it.arn, results.key()));
         let present = |name| self.present.get(name).filter(|value| !value.is_empty());
         let topic = args.event_topic.as_ref().or(present("EventTopicArn")).or(topics.next().map(|it| &it.arn));
         let asked =
@@ -229,7 +233,7 @@ impl<'a> Interview<'a> {
                     workgroup.name
                 ));
             }
-            if workgroup.encryption.as_deref() == Some("CSE_KMS") {
+            if workgroup.encryption == Some(EncryptionOption::CseKms) {
                 note(format!(
                     "warning: the workgroup {} uses CSE_KMS, so its manifests cannot be verified.",
                     workgroup.name

@@ -15,10 +15,10 @@ use anyhow::{Context as _, anyhow, bail};
 use self::interview::Interview;
 use super::context::Target;
 use super::output::{note, table};
+use crate::bucket::parameter;
+use crate::bucket::samconfig::SamConfig;
 use crate::config::{self, Parser};
-use crate::posture::parameter;
-use crate::posture::samconfig::SamConfig;
-use crate::text::printable;
+use crate::model::text::printable;
 
 const DEFAULT_STACK: &str = "manifest-guard";
 

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context as _, bail};
 
 use crate::cli::output::note;
-use crate::text::printable;
+use crate::model::text::printable;
 
 /// Gives `None` at the end of the input.
 fn line(question: &str) -> io::Result<Option<String>> {

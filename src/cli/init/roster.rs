@@ -6,15 +6,15 @@ use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use crate::aws::Cloud;
+use crate::bucket::evaluate::Caller;
 use crate::config::Entry;
-use crate::fact::Fault;
-use crate::posture::evaluate::Caller;
-use crate::principal::Kind;
-use crate::uri::file_name;
+use crate::model::error::Error;
+use crate::model::principal::PrincipalType;
+use crate::model::uri::file_name;
 
 pub(in crate::cli) struct Roster<'a> {
     cloud: &'a Cloud,
-    all: OnceCell<Result<Vec<Caller>, Fault>>,
+    all: OnceCell<Result<Vec<Caller>, Error>>,
 }
 
 impl<'a> Roster<'a> {
@@ -22,13 +22,15 @@ impl<'a> Roster<'a> {
         Self { cloud, all: OnceCell::new() }
     }
 
-    pub(in crate::cli) async fn all(&self) -> Result<&[Caller], Fault> {
+    pub(in crate::cli) async fn all(&self) -> Result<&[Caller], Error> {
         let list = async || {
-            let (roles, users) =
-                try_join!(self.cloud.iam.principals(Kind::Role), self.cloud.iam.principals(Kind::User))?;
+            let (roles, users) = try_join!(
+                self.cloud.iam.principals(PrincipalType::Role),
+                self.cloud.iam.principals(PrincipalType::User)
+            )?;
             Ok(roles.into_iter().chain(users).map(|(unique_id, arn)| Caller { arn, unique_id }).collect())
         };
-        self.all.get_or_init(list).await.as_deref().map_err(Fault::clone)
+        self.all.get_or_init(list).await.as_deref().map_err(Error::clone)
     }
 
     /// Reads a list of principals in which a bare name stands for its ARN. Gives each as the guard must be told it.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use strum::VariantArray;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context as _, bail};
@@ -14,17 +15,19 @@ use similar::TextDiff;
 
 use super::Args;
 use crate::Time;
-use crate::archive::Archive;
+use crate::aws;
 use crate::aws::bucket::Bucket;
+use crate::bucket::document::Document;
+use crate::bucket::lock::Lock;
 use crate::cli::context::Context;
 use crate::cli::init::prompt;
 use crate::cli::output::{note, table};
 use crate::config;
-use crate::judge::Check;
-use crate::posture::document::Document;
-use crate::posture::lock::Lock;
-use crate::report::{Report, Verdict};
-use crate::text::{counted, printable};
+use crate::model::arn::Arn;
+use crate::model::check::Check;
+use crate::model::report::{Report, Verdict};
+use crate::model::text::{counted, printable};
+use crate::vault::archive::Archive;
 
 /// Only the newest are read, so that a storm of reports does not hold up the policy that would end it.
 const MAX_REPORTS: usize = 5_000;
@@ -135,7 +138,8 @@ async fn name_unlisted_writers(args: &Args, context: &Context, lock: &Lock) -> a
 
 async fn recent_reports(args: &Args, context: &Context) -> anyhow::Result<Vec<Report>> {
     // Under another list than the guard's, a writer that it trusts can be unlisted too.
-    let verdicts = if args.settings.writers.is_empty() { &[Verdict::Untrusted, Verdict::Forged] } else { Verdict::ALL };
+    let verdicts =
+        if args.settings.writers.is_empty() { &[Verdict::Untrusted, Verdict::Forged] } else { Verdict::VARIANTS };
     let archive = Archive::new(context.cloud.store.clone(), context.vault()?);
     let mut entries = archive.list(args.since, verdicts).await?;
     if entries.len() > MAX_REPORTS {
@@ -152,7 +156,10 @@ fn stopped<'a>(reports: &'a [Report], lock: &Lock) -> BTreeMap<&'a str, Vec<Time
         let is_write = !report.has(Check::UnlistedReader) && !report.has(Check::DeniedWrite);
         let is_spared = lock.writers.admit(&report.event, &uri) || lock.exempts(&report.event, &uri);
         let id = report.event.principal.as_ref().filter(|_| is_write && !is_spared)?;
-        Some((report.event.arn.as_deref().unwrap_or(id.unique_id()), report.event.time.unwrap_or(report.time)))
+        Some((
+            report.event.arn.as_ref().map(Arn::as_str).unwrap_or(id.unique_id()),
+            report.event.time.unwrap_or(report.time),
+        ))
     };
     reports.iter().filter_map(writer).into_group_map().into_iter().collect()
 }
@@ -160,10 +167,13 @@ fn stopped<'a>(reports: &'a [Report], lock: &Lock) -> BTreeMap<&'a str, Vec<Time
 async fn warn_of_identity_center(context: &Context, lock: &Lock) {
     let session = &context.session;
     let all = async {
-        session.workgroups(&session.workgroup_names().await?).await.into_iter().collect::<Result<Vec<_>, _>>()
+        aws::workgroups::workgroups(session, &aws::workgroups::workgroup_names(session).await?)
+            .await
+            .into_iter()
+            .collect::<Result<Vec<_>, _>>()
     };
-    let workgroups = all.await.unwrap_or_else(|fault| {
-        note(format!("Workgroups that use IAM Identity Center would stop working, and were not looked for: {fault}"));
+    let workgroups = all.await.unwrap_or_else(|error| {
+        note(format!("Workgroups that use IAM Identity Center would stop working, and were not looked for: {error}"));
         Vec::new()
     });
     for workgroup in workgroups.iter().filter(|it| it.identity_center && it.writes_under(&lock.watch)) {

@@ -13,10 +13,10 @@ use super::context::{Context, Flags, Target};
 use super::init::roster::Roster;
 use super::output::{note, since};
 use crate::Time;
+use crate::bucket::document::Document;
+use crate::bucket::lock::{Lock, OwnRoles, Scope, folders};
+use crate::bucket::partition;
 use crate::config::{self, Entry, Pattern, Principals, Settings};
-use crate::posture::document::Document;
-use crate::posture::lock::{Lock, OwnRoles, Scope, folders};
-use crate::posture::partition;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
+use strum::VariantArray;
 
 use anyhow::bail;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -17,10 +18,10 @@ use self::render::{Counts, Format, Rows};
 use super::context::{Target, VaultFlags};
 use super::output::{note, since};
 use crate::Time;
-use crate::archive::{Archive, Entry};
-use crate::fact::Fault;
-use crate::report::{Report, Verdict};
-use crate::text::counted;
+use crate::model::arn::Arn;
+use crate::model::report::{Report, Verdict};
+use crate::model::text::counted;
+use crate::vault::archive::{Archive, Entry};
 
 /// A busy vault has thousands of trusted reports a day, which nobody reads in a table.
 const TABLE_ROWS: usize = 200;
@@ -55,7 +56,7 @@ pub(super) struct Args {
 }
 
 fn verdict() -> impl TypedValueParser<Value = Verdict> {
-    let names = PossibleValuesParser::new(Verdict::ALL.iter().map(|verdict| verdict.as_str()));
+    let names = PossibleValuesParser::new(Verdict::VARIANTS.iter().map(|verdict| verdict.into_str()));
     names.try_map(|name| serde_json::from_value(name.to_lowercase().into()))
 }
 
@@ -69,7 +70,7 @@ fn principal(text: &str) -> Result<String, &'static str> {
 pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let context = target.open(&args.settings.clone().into()).await?;
     let archive = Archive::new(context.cloud.store.clone(), context.vault()?);
-    let verdicts = if args.verdict.is_empty() { Verdict::ALL } else { &args.verdict };
+    let verdicts = if args.verdict.is_empty() { Verdict::VARIANTS } else { &args.verdict };
     let entries = archive.list(args.since, verdicts).await?;
     let format = match (args.json, args.csv) {
         (true, _) => Format::Json,
@@ -155,9 +156,9 @@ async fn read(
         && let Some(report) = reports.next().await
     {
         let report = match report {
-            Err(Fault::Refused(why)) if refusals.len() + 1 < MAX_REFUSALS => {
+            Err(error) if !error.is_transient() && refusals.len() + 1 < MAX_REFUSALS => {
                 reading.unreadable += 1;
-                refusals.push(why);
+                refusals.push(error.to_string());
                 continue;
             }
             other => other?,
@@ -173,6 +174,9 @@ async fn read(
 }
 
 fn is_by(report: &Report, wanted: &str) -> bool {
-    let names = [report.event.arn.as_deref(), report.event.principal.as_ref().map(|principal| principal.as_str())];
+    let names = [
+        report.event.arn.as_ref().map(Arn::as_str),
+        report.event.principal.as_ref().map(|principal| principal.as_str()),
+    ];
     names.iter().flatten().join("\n").to_lowercase().contains(wanted)
 }

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use crate::Time;
 use crate::cli::output::{json_line, table};
-use crate::notify::summary::{brief_who, subject};
-use crate::report::{Action, Report, Verdict};
-use crate::text::{clip, printable};
+use crate::model::report::{Action, Report, Verdict};
+use crate::model::text::{clip, printable};
+use crate::render::{brief_who, subject};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
@@ -41,7 +41,7 @@ const CSV: [Column; 17] = [
     ("action", |report| Some(report.action.to_string())),
     ("checks", |report| Some(report.checks().join(" "))),
     ("event", |report| report.event.name.clone()),
-    ("arn", |report| report.event.arn.clone()),
+    ("arn", |report| report.event.arn.as_ref().map(ToString::to_string)),
     ("unique_id", |report| Some(report.event.principal.as_ref()?.unique_id().into())),
     ("session", |report| Some(report.event.principal.as_ref()?.session()?.into())),
     ("source_ip", |report| report.event.source_ip.clone()),
@@ -123,7 +123,7 @@ impl Counts {
     }
 
     pub(super) fn write(&self, format: Format, out: &mut impl Write) -> io::Result<()> {
-        let header = ["day"].into_iter().chain(self.verdicts.iter().map(|verdict| verdict.as_str())).chain(["total"]);
+        let header = ["day"].into_iter().chain(self.verdicts.iter().map(|verdict| verdict.into_str())).chain(["total"]);
         let row = |day: Option<NaiveDate>| {
             let counts = self.of(day).into_values().collect_vec();
             let cells = counts.iter().copied().chain([counts.iter().sum()]).map(|count| count.to_string());
@@ -150,7 +150,7 @@ impl Counts {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::notify::summary::samples::{forged, hostile, trusted};
+    use crate::render::samples::{forged, hostile, trusted};
 
     const FORMATS: [Format; 3] = [Format::Table, Format::Csv, Format::Json];
 

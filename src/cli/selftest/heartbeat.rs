@@ -4,8 +4,9 @@ use anyhow::{Context as _, anyhow, bail};
 use chrono::Utc;
 
 use super::{Selftest, passed, poll};
+use crate::aws;
 use crate::cli::output::note;
-use crate::heartbeat::{Answer, Ping, canary_uri};
+use crate::model::heartbeat::{Answer, Ping, canary_uri};
 
 const MAX_ANSWER_BYTES: u64 = 1024;
 
@@ -38,7 +39,7 @@ impl Selftest<'_> {
 
     async fn ping(&self) -> anyhow::Result<()> {
         let ping = Ping { nonce: Some(self.nonce.clone()), test_alert: self.args.test_alert };
-        self.context.session.invoke(self.output("CanaryFunction")?, &ping).await?.map_err(|thrown| {
+        aws::selftest::invoke(&self.context.session, self.output("CanaryFunction")?, &ping).await?.map_err(|thrown| {
             let advice = "Check the bucket's policy, and that ResultsKmsKeys has its key";
             anyhow!("the canary could not write: {}. {advice}", thrown.error_message)
         })
@@ -56,7 +57,7 @@ impl Selftest<'_> {
                  See \"Attaching to the bucket\" in docs/deploying.md",
                 self.watch
             ),
-            Err(fault) => format!("{log}. The bucket's rules could not be checked ({fault})"),
+            Err(error) => format!("{log}. The bucket's rules could not be checked ({error})"),
         })
     }
 }

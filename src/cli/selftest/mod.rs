@@ -14,9 +14,9 @@ use super::context::{Context, Flags, Target};
 use super::output::note;
 use crate::aws::stack::Stack;
 use crate::config;
-use crate::fact::Fault;
-use crate::text::printable;
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::text::printable;
+use crate::model::uri::S3Uri;
 
 const POLL: Duration = Duration::from_millis(250);
 
@@ -68,7 +68,7 @@ pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode>
     match steps.await {
         Ok(()) => Ok(ExitCode::SUCCESS),
         // The caller's own calls failed, which says nothing about the stack.
-        Err(error) if error.is::<Fault>() || error.is::<io::Error>() => Err(error),
+        Err(error) if error.is::<Error>() || error.is::<io::Error>() => Err(error),
         Err(error) => {
             writeln!(io::stdout(), "FAILED  {}", printable(&format!("{error:#}")))?;
             Ok(ExitCode::FAILURE)
@@ -87,9 +87,9 @@ impl Selftest<'_> {
 }
 
 /// Asks until there is an answer, or gives `None` after `limit`.
-async fn poll<T, F>(limit: Duration, ask: impl Fn() -> F) -> Result<Option<T>, Fault>
+async fn poll<T, F>(limit: Duration, ask: impl Fn() -> F) -> Result<Option<T>, Error>
 where
-    F: Future<Output = Result<Option<T>, Fault>>,
+    F: Future<Output = Result<Option<T>, Error>>,
 {
     let start = Instant::now();
     loop {

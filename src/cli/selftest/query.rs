@@ -6,14 +6,15 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Selftest, passed, poll};
+use crate::aws;
 use crate::aws::selftest::{Place, Thrown};
 use crate::cli::output::note;
 use crate::config::{self, Mode};
-use crate::fact::Fault;
-use crate::manifest;
-use crate::query::QueryId;
-use crate::report::Report;
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::manifest;
+use crate::model::query::QueryId;
+use crate::model::report::Report;
+use crate::model::uri::S3Uri;
 
 impl Selftest<'_> {
     pub(super) async fn query(&self) -> anyhow::Result<()> {
@@ -22,7 +23,12 @@ impl Selftest<'_> {
         let place = Place { workgroup, database: &self.args.database, results: &self.watch };
         let table = format!("manifest_guard_selftest_{}", self.nonce);
         let start = Utc::now();
-        let id = self.context.session.start_query(&format!("CREATE TABLE {table} AS SELECT 1 AS one"), &place).await?;
+        let id = aws::selftest::start_query(
+            &self.context.session,
+            &format!("CREATE TABLE {table} AS SELECT 1 AS one"),
+            &place,
+        )
+        .await?;
         let steps = async {
             self.succeeds(&id).await?;
             passed(Utc::now() - start, format!("Athena ran the CTAS {id}"))?;
@@ -31,8 +37,11 @@ impl Selftest<'_> {
         };
         let outcome = steps.await;
         let dropped = async {
-            self.succeeds(&self.context.session.start_query(&format!("DROP TABLE IF EXISTS {table}"), &place).await?)
-                .await
+            self.succeeds(
+                &aws::selftest::start_query(&self.context.session, &format!("DROP TABLE IF EXISTS {table}"), &place)
+                    .await?,
+            )
+            .await
         };
         if let Err(error) = dropped.await {
             note(format!("The table {}.{table} may be left: {error:#}", place.database));
@@ -41,14 +50,16 @@ impl Selftest<'_> {
     }
 
     async fn succeeds(&self, id: &QueryId) -> anyhow::Result<()> {
-        let outcome = poll(self.wait(), || self.context.session.query_outcome(id)).await?;
+        let outcome = poll(self.wait(), || aws::selftest::query_outcome(&self.context.session, id)).await?;
         let outcome = outcome.with_context(|| format!("query {id} did not end in {} s", self.args.wait))?;
         outcome.map_err(|reason| anyhow!("query {id} failed: {reason}"))
     }
 
     async fn is_trusted(&self, id: &QueryId) -> anyhow::Result<()> {
         let (start, input) = (Utc::now(), json!({"query_id": id, "wait": self.args.wait}));
-        if let Err(thrown) = self.context.session.invoke(self.output("VerifyFunction")?, &input).await? {
+        if let Err(thrown) =
+            aws::selftest::invoke(&self.context.session, self.output("VerifyFunction")?, &input).await?
+        {
             bail!("query {id} is not trusted: {}", findings(&thrown));
         }
         Ok(passed(Utc::now() - start, "it is trusted by the verify function")?)
@@ -64,7 +75,7 @@ impl Selftest<'_> {
         let start = Utc::now();
         // Encrypted as Athena's was, so that a policy about encryption cannot pass for the lock.
         match self.context.bucket(uri.bucket()).overwrite(uri.key(), forgery, &genuine.encryption).await {
-            Err(Fault::Refused(why)) if why.contains("AccessDenied") => {
+            Err(Error::Denied { .. }) => {
                 return Ok(passed(Utc::now() - start, "a direct overwrite of its manifest was denied")?);
             }
             written => written?,

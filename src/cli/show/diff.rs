@@ -1,13 +1,13 @@
 //! What a forgery added to a manifest and took from it.
 //!
-//! Order means nothing to a manifest's readers, so lines are compared as counted sets, in linear time.
+//! Sequencer means nothing to a manifest's readers, so lines are compared as counted sets, in linear time.
 
 use std::collections::HashMap;
 
 use anstyle::{AnsiColor, Style};
 
-use crate::manifest::MAX_LINES;
-use crate::text::{clip, counted, printable};
+use crate::model::manifest::MAX_LINES;
+use crate::model::text::{clip, counted, printable};
 
 const SHOWN_A_SIDE: usize = 20;
 const MAX_LINE_BYTES: usize = 400;

@@ -20,17 +20,18 @@ use itertools::Itertools;
 use self::page::{Case, Comparison};
 use super::context::{Target, VaultFlags};
 use super::output::note;
-use crate::archive::{Archive, ReportId};
 use crate::aws::Store;
-use crate::fact::Fault;
-use crate::manifest::{self, MAX_BYTES};
-use crate::notify::summary::Links;
-use crate::object::Digest;
-use crate::record::Record;
-use crate::report::{Action, Report};
-use crate::text::counted;
-use crate::uri::S3Uri;
+use crate::model::error::Error;
+use crate::model::keys;
+use crate::model::manifest::MAX_BYTES;
+use crate::model::object::Digest;
+use crate::model::record::Record;
+use crate::model::report::{Action, Report};
+use crate::model::text::counted;
+use crate::model::uri::S3Uri;
+use crate::render::Links;
 use crate::vault::Vault;
+use crate::vault::archive::{Archive, ReportId};
 use crate::verify;
 
 /// Evidence is held in memory to check its hash.
@@ -90,10 +91,10 @@ async fn of_report(archive: &Archive, vault: &Vault, id: ReportId) -> anyhow::Re
             The answers of verify and test alerts are not stored: for the former, give the query id"
         );
     };
-    let record = match report.uri().filter(manifest::is_manifest) {
+    let record = match report.uri().filter(keys::is_manifest) {
         // The report may be about this very record, so it is shown all the same.
-        Some(uri) => vault.load(&uri).await.unwrap_or_else(|fault| {
-            note(format!("the timeline is missing: {fault}"));
+        Some(uri) => vault.load(&uri).await.unwrap_or_else(|error| {
+            note(format!("the timeline is missing: {error}"));
             None
         }),
         None => None,
@@ -121,7 +122,7 @@ async fn of_history(vault: &Vault, target: &verify::Target) -> anyhow::Result<Ve
 }
 
 /// What could not be read is said in place of the diff, so that the rest is still shown.
-async fn compare(store: &dyn Store, vault: &Vault, case: &Case) -> Option<Result<Comparison, Fault>> {
+async fn compare(store: &dyn Store, vault: &Vault, case: &Case) -> Option<Result<Comparison, Error>> {
     let report = case.report.as_ref()?;
     let evidence = evidence(store, report.evidence.as_ref()?, report, MAX_BYTES);
     let sealed = async {
@@ -134,8 +135,8 @@ async fn compare(store: &dyn Store, vault: &Vault, case: &Case) -> Option<Result
     Some(evidence.and_then(|evidence| sealed.map(|sealed| Comparison { evidence, sealed })))
 }
 
-async fn evidence(store: &dyn Store, uri: &S3Uri, report: &Report, max_bytes: u64) -> Result<Bytes, Fault> {
-    let refused = |problem: &str| Fault::Refused(format!("the evidence {uri} {problem}"));
+async fn evidence(store: &dyn Store, uri: &S3Uri, report: &Report, max_bytes: u64) -> Result<Bytes, Error> {
+    let refused = |problem: &str| Error::Permanent(format!("the evidence {uri} {problem}"));
     let object = store.get(uri, max_bytes).await?.ok_or_else(|| refused("is gone: it may have expired"))?;
     let too_large = || refused(&format!("has {} bytes, over the limit of {} MiB", object.size, max_bytes >> 20));
     let body = object.body.clone().ok_or_else(too_large)?;

@@ -7,14 +7,14 @@ use itertools::Itertools;
 use super::diff::diff;
 use crate::Time;
 use crate::cli::output::table;
-use crate::fact::Fault;
-use crate::judge::Check;
-use crate::notify::summary::{Links, Summary, brief_who};
-use crate::object::ETag;
-use crate::principal::Request;
-use crate::record::Record;
-use crate::report::{Action, Report, Verdict};
-use crate::text::printable;
+use crate::model::check::Check;
+use crate::model::error::Error;
+use crate::model::object::ETag;
+use crate::model::principal::Request;
+use crate::model::record::Record;
+use crate::model::report::{Action, Report, Verdict};
+use crate::model::text::printable;
+use crate::render::{Links, Summary, brief_who};
 
 const BOLD: Style = Style::new().bold();
 
@@ -29,7 +29,7 @@ pub(super) struct Comparison {
     pub(super) sealed: Option<Bytes>,
 }
 
-pub(super) fn render(case: &Case, comparison: Option<&Result<Comparison, Fault>>, links: &Links) -> String {
+pub(super) fn render(case: &Case, comparison: Option<&Result<Comparison, Error>>, links: &Links) -> String {
     let mut page = match (&case.report, &case.record) {
         (Some(report), _) => Summary::of_alert(report, links).without_next().to_string(),
         (None, record) => record.iter().map(|it| format!("no verdict yet: {}\n", printable(it.uri.as_str()))).collect(),
@@ -48,7 +48,7 @@ pub(super) fn render(case: &Case, comparison: Option<&Result<Comparison, Fault>>
         Some(Ok(Comparison { evidence, sealed: None })) => {
             section("The evidence (there is no seal to compare it with)", diff(evidence, None));
         }
-        Some(Err(fault)) => section("The evidence", vec![format!("no diff: {}", printable(&fault.to_string()))]),
+        Some(Err(error)) => section("The evidence", vec![format!("no diff: {}", printable(&error.to_string()))]),
         None => {}
     }
     section("Next", next_steps(case, links));
@@ -72,17 +72,19 @@ fn timeline(record: &Record) -> String {
     let mut rows = Vec::from_iter(record.query.iter().map(|query| moment(query.submitted, "query submitted".into())));
     let writes = record.writes.iter();
     rows.extend(writes.map(|it| write(&it.request, it.etag.as_ref(), record.reports_on(it).map(told).join(", "))));
-    rows.extend(record.query.iter().map(|it| moment(it.completed, format!("query {}", it.state.to_lowercase()))));
+    rows.extend(
+        record.query.iter().map(|it| moment(it.completed, format!("query {}", it.state.to_string().to_lowercase()))),
+    );
     for saved in &record.reports {
         let report = &saved.report;
         // A report can be about a write that no event told of, or that the record has dropped.
-        if record.writes.iter().all(|write| write.order != saved.write) {
+        if record.writes.iter().all(|write| write.sequencer != saved.write) {
             rows.push(write(&report.event, report.object.etag.as_ref(), told(report)));
         }
         let done = match report.action {
             Action::None => continue,
             Action::Failed => "failed to undo",
-            action => action.as_str(),
+            action => action.into_str(),
         };
         rows.push(row(report.time, [done.into(), "the guard".into(), String::new(), String::new()]));
     }

@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::diff::diff;
 use super::page::{Case, Comparison, render};
-use crate::fact::Fault;
-use crate::notify::summary::samples::{HOSTILE, QUERY, forged, hostile, links, trusted};
-use crate::object::ETag;
-use crate::record::{Order, Record, Saved, Write};
-use crate::report::{Action, Report};
+use crate::model::error::Error;
+use crate::model::object::ETag;
+use crate::model::record::{Record, Saved, Sequencer, Write};
+use crate::model::report::{Action, Report};
+use crate::render::samples::{HOSTILE, QUERY, forged, hostile, links, trusted};
 
 const SEALED: &str = "s3://lake/sales/a\ns3://lake/sales/b\ns3://lake/sales/c\n";
 
@@ -16,7 +16,7 @@ const SEALED: &str = "s3://lake/sales/a\ns3://lake/sales/b\ns3://lake/sales/c\n"
 fn marked(text: &str) -> String {
     let marks = [("\x1b[1m", "<bold>"), ("\x1b[31m", "<red>"), ("\x1b[32m", "<green>"), ("\x1b[0m", "</>")];
     let text = marks.iter().fold(text.to_owned(), |text, (escape, mark)| text.replace(escape, mark));
-    assert!(!text.replace('\n', "").contains(crate::text::is_unprintable), "{text:?}");
+    assert!(!text.replace('\n', "").contains(crate::model::text::is_unprintable), "{text:?}");
     text
 }
 
@@ -31,9 +31,9 @@ fn case(mut report: Report) -> Case {
     (record.query, record.seal) = (serde_json::from_value(query).unwrap(), serde_json::from_value(seal).unwrap());
     report.object.etag = Some(ETag::new("ffeeddccbbaa"));
     for (sequencer, report) in [("1", trusted()), ("2", report.clone())] {
-        let (order, etag) = (Order::of_sequencer(sequencer).unwrap(), report.object.etag.clone());
+        let (order, etag) = (Sequencer::parse(sequencer).unwrap(), report.object.etag.clone());
         let request = report.event.clone();
-        record.add_write(Write { order: order.clone(), request, looked_up: true, etag, version: None });
+        record.add_write(Write { sequencer: order.clone(), request, looked_up: true, etag, version: None });
         record.add_report(Saved { write: order, causes: Vec::new(), report });
     }
     Case { report: Some(report), record: Some(record) }
@@ -56,7 +56,7 @@ fn pages_with_parts_missing() {
     let mut storm = record.clone();
     storm.writes.pop();
     (record.query, record.seal, record.reports) = (None, None, Vec::new());
-    let gone = Err(Fault::Refused("the evidence is gone".into()));
+    let gone = Err(Error::Permanent("the evidence is gone".into()));
     let pages = [
         render(&Case { report: None, record: Some(record) }, None, &links()),
         render(&Case { report: Some(trusted()), record: Some(storm) }, None, &links()),

@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 
 use itertools::{EitherOrBoth, Itertools};
 
-use crate::judge::{Check, Findings, Tally};
-use crate::manifest::Manifest;
-use crate::query::{EngineId, Kind, Query};
-use crate::text::counted;
+use crate::model::check::Check;
+use crate::model::finding::{Findings, Tally};
+use crate::model::manifest::Manifest;
+use crate::model::query::{EngineId, Query, StatementKind};
+use crate::model::text::counted;
 
 /// `seal` is the sealed manifest, if this one has replaced it.
-pub fn of_entries(manifest: &Manifest, query: &Query, seal: Option<&Manifest>) -> Findings {
+pub(crate) fn of_entries(manifest: &Manifest, query: &Query, seal: Option<&Manifest>) -> Findings {
     let mut findings = foreign_entries(manifest, query, seal.is_some());
     findings.add_tally(Check::Malformed, &manifest.malformed, |lines| {
         let first = manifest.first_fault.as_deref().unwrap_or_default();
@@ -21,7 +22,7 @@ pub fn of_entries(manifest: &Manifest, query: &Query, seal: Option<&Manifest>) -
     });
     if let Some(seal) = seal {
         findings = findings.and(differences(manifest, query, seal));
-    } else if query.kind == Kind::Insert && query.succeeded() && manifest.count() == 0 {
+    } else if query.kind == StatementKind::Insert && query.succeeded() && manifest.count() == 0 {
         findings.add(Check::OmittedFile, "it lists nothing, but an INSERT of no rows writes no manifest");
     }
     findings
@@ -33,7 +34,7 @@ pub(super) fn omission(omitted: &Tally, total: usize) -> String {
 }
 
 /// The engine ids of this run that the entries have, the commonest first.
-pub fn own_engine_ids(manifest: &Manifest, query: &Query) -> Vec<EngineId> {
+pub(crate) fn own_engine_ids(manifest: &Manifest, query: &Query) -> Vec<EngineId> {
     let own = manifest.engines().filter_map(|(id, count)| Some((Reverse(count), id.filter(|id| query.ran(*id))?)));
     own.sorted().map(|(_, id)| id).collect()
 }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use super::contents::omission;
-use crate::judge::{Check, Facts, Findings, Sealed, Tally};
-use crate::query::Query;
+use crate::judge::{Facts, Sealed};
+use crate::model::check::Check;
+use crate::model::finding::{Findings, Tally};
+use crate::model::query::Query;
 
-pub fn of_files(facts: &Facts, query: &Query) -> Findings {
+pub(crate) fn of_files(facts: &Facts, query: &Query) -> Findings {
     let mut findings = Findings::default();
     if let Some(engine) = facts.touched {
         let engine = engine.as_str();

@@ -1,17 +1,19 @@
 //! The rule of each check, as a pure function.
 
-pub mod contents;
-pub mod files;
-pub mod origin;
+pub(crate) mod contents;
+pub(crate) mod files;
+pub(crate) mod origin;
 
-use super::{Check, Facts, Findings, Sealed};
-use crate::fact::Fact;
-use crate::manifest::{MAX_BYTES, MAX_LINES};
-use crate::query::Query;
-use crate::report::NotChecked;
+use super::{Facts, Sealed};
+use crate::model::check::Check;
+use crate::model::error::Fact;
+use crate::model::finding::Findings;
+use crate::model::manifest::{MAX_BYTES, MAX_LINES};
+use crate::model::query::Query;
+use crate::model::report::NotChecked;
 
 /// Judges the object in place, whoever wrote it.
-pub fn of_object(facts: &Facts) -> Findings {
+pub(crate) fn of_object(facts: &Facts) -> Findings {
     let mut findings = Findings::default();
     facts.gaps.iter().for_each(|why| findings.add(Check::CannotVerify, why));
     let (object, query) = match (&facts.object, facts.query.known()) {
@@ -41,18 +43,18 @@ pub fn of_object(facts: &Facts) -> Findings {
     }
 }
 
-pub fn of_outcome(query: &Query) -> Findings {
+pub(crate) fn of_outcome(query: &Query) -> Findings {
     match query.succeeded() {
         true => Findings::default(),
         false => Findings::one(Check::FailedQuery, format!("the query ended as {}", query.state)),
     }
 }
 
-pub fn of_absence(query: Option<&Query>) -> Findings {
+pub(crate) fn of_absence(query: Option<&Query>) -> Findings {
     query.map(of_outcome).unwrap_or_default().with(Check::MissingManifest, "the manifest is not there")
 }
 
-pub fn not_checked(query: &Fact<Query>, is_writer_known: bool) -> Vec<NotChecked> {
+pub(crate) fn not_checked(query: &Fact<Query>, is_writer_known: bool) -> Vec<NotChecked> {
     let of_contents = match query {
         Fact::Known(query) if query.exclusive => None,
         // A whole partition that was dropped from the list leaves no trace in the folders that are looked at.

@@ -2,28 +2,32 @@
 
 use chrono::TimeDelta;
 
-use crate::config::{Standing, WORKGROUPS, WRITERS};
-use crate::fact::Fact;
-use crate::judge::{Check, Findings, History};
-use crate::manifest;
-use crate::object::Object;
-use crate::query::Query;
-use crate::record::Write;
-use crate::text::span;
+use crate::config::{ListMatch, WORKGROUPS, WRITERS};
+use crate::judge::History;
+use crate::model::arn::Arn;
+use crate::model::check::Check;
+use crate::model::error::Fact;
+use crate::model::finding::Findings;
+use crate::model::keys;
+use crate::model::object::Object;
+use crate::model::query::EncryptionOption;
+use crate::model::query::Query;
+use crate::model::record::Write;
+use crate::model::text::span;
 
 /// Allows for the clocks of S3 and Athena to differ.
 const LATE: TimeDelta = TimeDelta::seconds(5);
 
-pub fn of_writer(write: &Write, standing: Standing) -> Findings {
-    of_standing(write, standing, Check::UnlistedWriter, WRITERS)
+pub(crate) fn of_writer(write: &Write, list_match: ListMatch) -> Findings {
+    of_list_match(write, list_match, Check::UnlistedWriter, WRITERS)
 }
 
 /// Gives `check` if the principal is not in the list that `setting` names.
-pub fn of_standing(write: &Write, standing: Standing, check: Check, setting: &str) -> Findings {
-    match standing {
-        Standing::Listed => Findings::default(),
-        Standing::Unlisted => Findings::one(check, format!("{} is not in {setting}", who(write))),
-        Standing::Unknown => Findings::one(
+pub(crate) fn of_list_match(write: &Write, list_match: ListMatch, check: Check, setting: &str) -> Findings {
+    match list_match {
+        ListMatch::Listed => Findings::default(),
+        ListMatch::Unlisted => Findings::one(check, format!("{} is not in {setting}", who(write))),
+        ListMatch::Unknown => Findings::one(
             Check::CannotVerify,
             format!("IAM did not say who {} is: it takes iam:ListRoles and iam:ListUsers", who(write)),
         ),
@@ -32,15 +36,15 @@ pub fn of_standing(write: &Write, standing: Standing, check: Check, setting: &st
 
 fn who(write: &Write) -> &str {
     let id = || write.request.principal.as_ref().map(|principal| principal.unique_id());
-    write.request.arn.as_deref().or_else(id).unwrap_or("an unknown principal")
+    write.request.arn.as_ref().map(Arn::as_str).or_else(id).unwrap_or("an unknown principal")
 }
 
 /// Judges one write by its event, the writes before it and the query.
-pub fn of_write(history: History, write: &Write) -> Findings {
+pub(crate) fn of_write(history: History, write: &Write) -> Findings {
     let findings = if write.is_inferred() { Findings::default() } else { of_principal(history, write) };
     match history.query {
         Fact::Known(query) => findings.and(of_timing(history, write, query)).and(of_query(history, query)),
-        Fact::Absent if manifest::query_id(&history.record.uri).is_none() => {
+        Fact::Absent if keys::query_id(&history.record.uri).is_none() => {
             findings.with(Check::UnknownQuery, "the file name is no query id")
         }
         Fact::Absent => findings.and(unknown_query()),
@@ -48,7 +52,7 @@ pub fn of_write(history: History, write: &Write) -> Findings {
     }
 }
 
-pub fn unknown_query() -> Findings {
+pub(crate) fn unknown_query() -> Findings {
     Findings::one(
         Check::UnknownQuery,
         "Athena knows no such query in this account and region, in its 45 days of history",
@@ -56,14 +60,14 @@ pub fn unknown_query() -> Findings {
 }
 
 fn of_principal(history: History, write: &Write) -> Findings {
-    let findings = of_writer(write, history.standing(write));
+    let findings = of_writer(write, history.list_match(write));
     let mut others = history.before(write).iter().filter(|earlier| earlier.session() != write.session());
-    if let Some(rival) = others.clone().find(|earlier| history.standing(earlier) == Standing::Listed) {
+    if let Some(rival) = others.clone().find(|earlier| history.list_match(earlier) == ListMatch::Listed) {
         let name = rival.session().and_then(|(_, name)| name);
         let name = name.map(|name| format!(" (session {name:?})")).unwrap_or_default();
         findings.with(Check::SecondWriter, format!("{}{name} wrote this key earlier", who(rival)))
-    } else if let Some(unnamed) = others.find(|earlier| history.standing(earlier) == Standing::Unknown) {
-        findings.and(of_writer(unnamed, Standing::Unknown))
+    } else if let Some(unnamed) = others.find(|earlier| history.list_match(earlier) == ListMatch::Unknown) {
+        findings.and(of_writer(unnamed, ListMatch::Unknown))
     } else {
         findings
     }
@@ -96,15 +100,15 @@ fn of_query(history: History, query: &Query) -> Findings {
 }
 
 /// Judges what the object itself says of its origin.
-pub fn of_object(object: &Object, foreign_owner: Option<&str>, query: &Query) -> Findings {
+pub(crate) fn of_object(object: &Object, foreign_owner: Option<&str>, query: &Query) -> Findings {
     let mut findings = Findings::default();
     if let Some(owner) = foreign_owner {
         findings.add(Check::ForeignOwner, format!("the object belongs to another account (canonical id {owner})"));
     }
-    if query.encryption.as_deref() != Some("SSE_KMS") {
+    if query.encryption != Some(EncryptionOption::SseKms) {
         return findings;
     }
-    let is_kms = object.encryption.algorithm.as_deref().is_some_and(|name| name.starts_with("aws:kms"));
+    let is_kms = object.encryption.is_kms();
     // A query may name its key by ARN or by id. An alias cannot be compared with what S3 gives.
     let wanted = query.kms_key.as_deref().filter(|key| !key.contains("alias/")).map(key_id);
     match (wanted, object.encryption.kms_key.as_deref().map(key_id)) {

@@ -1,9 +1,11 @@
 use super::scene::*;
 use crate::config::WRITERS;
-use crate::fact::Fact;
-use crate::judge::{Check, Reader};
-use crate::query::Kind;
-use crate::report::Report;
+use crate::judge::Reader;
+use crate::model::check::Check;
+use crate::model::error::Fact;
+use crate::model::query::QueryState;
+use crate::model::query::StatementKind;
+use crate::model::report::Report;
 
 const HOUR: i64 = 3_600_000;
 
@@ -17,7 +19,7 @@ fn aged(scene: &mut Scene, millis: i64) -> &mut Scene {
     scene.with(|scene| scene.now = 10_000 + millis)
 }
 
-fn gone(scene: &mut Scene, kind: Kind) -> &mut Scene {
+fn gone(scene: &mut Scene, kind: StatementKind) -> &mut Scene {
     scene.with(|scene| (scene.object, scene.query().kind) = (Fact::Absent, kind))
 }
 
@@ -39,11 +41,11 @@ fn with_a_vault() {
         // Deleting the file that gave a manifest away does not make it trusted.
         (|s| s.put_file("#_c", 9_000).judged().with(|s| drop(s.listing.pop())), "untrusted: cannot-verify"),
         (|s| s.write(STRANGER, 2_000, &[]).judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: cannot-verify (retryable)"),
-        (|s| gone(s.unseen(), Kind::Ctas), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), Kind::Insert), "unusable: missing-manifest (none written)"),
-        (|s| gone(s, Kind::Insert), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), Kind::Insert).with(|s| s.gaps.push("denied".into())), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), Kind::NoManifest).with(|s| s.query().state = "FAILED".into()), "unusable: failed-query missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::Ctas), "unusable: missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::Insert), "unusable: missing-manifest (none written)"),
+        (|s| gone(s, StatementKind::Insert), "unusable: missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::Insert).with(|s| s.gaps.push("denied".into())), "unusable: missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::NoManifest).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
     ]);
 }
 
@@ -55,8 +57,8 @@ fn with_no_vault() {
         (|s| s.unseen().set(WRITERS, ""), "untrusted: cannot-verify"),
         (|s| s.unseen().set(WRITERS, "*"), "trusted"),
         (|s| s.unseen().set(WRITERS, "s3://results/other/=*"), "untrusted: cannot-verify"),
-        (|s| gone(s.unseen(), Kind::Insert), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), Kind::NoManifest), "unusable: missing-manifest (none written)"),
+        (|s| gone(s.unseen(), StatementKind::Insert), "unusable: missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::NoManifest), "unusable: missing-manifest (none written)"),
     ]);
     let advice = |has_vault| message(&aged(Scene::genuine().unseen(), HOUR).answer(has_vault, false), Check::CannotVerify).to_owned();
     assert!(advice(false).contains("--writers '*'"));
@@ -80,7 +82,11 @@ fn a_record_is_expected_for_an_hour_of_what_can_have_one() {
         reader.expects_record(gone(&mut scene, kind).query())
     };
     assert_eq!(
-        [expects(Kind::Insert, HOUR - 1), expects(Kind::Insert, HOUR), expects(Kind::NoManifest, 0)],
+        [
+            expects(StatementKind::Insert, HOUR - 1),
+            expects(StatementKind::Insert, HOUR),
+            expects(StatementKind::NoManifest, 0)
+        ],
         [true, false, false]
     );
 }

@@ -1,10 +1,13 @@
 use super::scene::*;
 use crate::config::{DATA_LOCATIONS, WORKGROUPS};
-use crate::fact::Fact;
-use crate::judge::{Check, MAX_FOLDERS, Places};
-use crate::manifest::{MAX_LINES, Manifest};
-use crate::object::Encryption;
-use crate::report::NotChecked;
+use crate::judge::survey::{MAX_FOLDERS, Places};
+use crate::model::check::Check;
+use crate::model::error::Fact;
+use crate::model::manifest::{MAX_LINES, Manifest};
+use crate::model::object::Encryption;
+use crate::model::query::EncryptionOption;
+use crate::model::query::QueryState;
+use crate::model::report::NotChecked;
 
 const BOTH: &[&str] = &["#_b", "#_a"];
 const KEY: &str = "arn:aws:kms:us-east-1:111122223333:key/k1";
@@ -15,14 +18,14 @@ fn in_place(scene: &Scene) -> String {
 }
 
 fn kms<'a>(scene: &'a mut Scene, asked: &str, algorithm: &str) -> &'a mut Scene {
-    (scene.query().encryption, scene.query().kms_key) = (Some("SSE_KMS".into()), Some(asked.into()));
+    (scene.query().encryption, scene.query().kms_key) = (Some(EncryptionOption::SseKms), Some(asked.into()));
     scene.object().encryption = Encryption { algorithm: Some(algorithm.into()), kms_key: Some(KEY.into()) };
     scene
 }
 
 fn named<'a>(scene: &'a mut Scene, write: usize, arn: Option<&str>, looked_up: bool) -> &'a mut Scene {
     let write = &mut scene.record.writes[write];
-    (write.request.arn, write.looked_up) = (arn.map(Into::into), looked_up);
+    (write.request.arn, write.looked_up) = (arn.and_then(crate::model::arn::Arn::parse), looked_up);
     scene
 }
 
@@ -69,7 +72,7 @@ fn contents() {
         (|s| s.write(ETL, END, &[]), "untrusted: omitted-file"),
         (|s| s.with(|s| s.listing.clear()).write(ETL, END, &[]), "trusted"),
         (|s| s.insert().write(ETL, END, &[]), "untrusted: omitted-file"),
-        (|s| s.insert().with(|s| s.query().state = "FAILED".into()).write(ETL, END, &[]), "unusable: failed-query"),
+        (|s| s.insert().with(|s| s.query().state = QueryState::Failed).write(ETL, END, &[]), "unusable: failed-query"),
         (|s| s.with(|s| s.query().locations = vec![uri("s3://lake/t2/")]), "untrusted: foreign-entry"),
         (|s| s.put_file("plain", 9_000).write(ETL, END, &["#_a", "#_b", "plain"]), "untrusted: foreign-entry"),
         (|s| only(s, "plain"), "trusted"),
@@ -78,7 +81,7 @@ fn contents() {
         (|s| only(s, "20270101_080010_00001_abcde_a"), "trusted"),
         (|s| only(s, "20270101_080011_00001_abcde_a"), "untrusted: foreign-entry"),
         (|s| only(s, "20271301_080001_00001_abcde_a"), "untrusted: foreign-entry"),
-        (|s| s.with(|s| s.query().encryption = Some("CSE_KMS".into())), "untrusted: cannot-verify"),
+        (|s| s.with(|s| s.query().encryption = Some(EncryptionOption::CseKms)), "untrusted: cannot-verify"),
         (|s| s.with(|s| s.object().body = None), "untrusted: cannot-verify"),
         (|s| s.write_bytes(ETL, END, "\n".repeat(MAX_LINES + 1)), "untrusted: cannot-verify"),
         (|s| s.judged().write(ETL, END + 1, &[]).with(|s| s.object().body = None), "forged restored: overwritten malformed replaced"),
@@ -131,7 +134,7 @@ fn files() {
         (|s| only(s.insert(), "000000_0_#").put_file("000001_0_#", 9_000), "untrusted: omitted-file"),
         (|s| s.set(DATA_LOCATIONS, "s3://lake/other/"), "untrusted: cannot-verify"),
         (|s| s.insert().set(DATA_LOCATIONS, ""), "untrusted: cannot-verify"),
-        (|s| s.with(|s| s.query().state = "CANCELLED".into()).with(|s| s.listing.clear()), "unusable: failed-query"),
+        (|s| s.with(|s| s.query().state = QueryState::Cancelled).with(|s| s.listing.clear()), "unusable: failed-query"),
     ]);
 }
 
@@ -155,7 +158,7 @@ fn messages_say_what_is_wrong() {
         "the manifest, of 84 bytes, is past the limit of 64 MiB and 1000000 lines",
     );
     says(
-        new().with(|s| s.query().encryption = Some("CSE_KMS".into())),
+        new().with(|s| s.query().encryption = Some(EncryptionOption::CseKms)),
         Check::CannotVerify,
         "the result is encrypted by the client (CSE_KMS): use SSE_KMS instead",
     );
@@ -186,9 +189,9 @@ fn over_a_seal_each_foreign_entry_is_counted_once() {
 fn a_survey_that_stops_early_calls_nothing_missing() {
     let mut scene = Scene::genuine();
     let model = scene.listing[0].clone();
-    scene
-        .listing
-        .extend((0..10_000).map(|n| crate::object::Listed { uri: uri(&file(&format!("#_x{n}"))), ..model.clone() }));
+    scene.listing.extend(
+        (0..10_000).map(|n| crate::model::object::Listed { uri: uri(&file(&format!("#_x{n}"))), ..model.clone() }),
+    );
     let report = scene.write(ETL, END, &["#_a", "#_b", "#_gone"]).report();
     assert_eq!(outline(&report), "untrusted: omitted-file");
     assert_eq!(message(&report, Check::OmittedFile), "at least 10000 of the query's files are not listed");

@@ -1,9 +1,10 @@
-use crate::judge::{Check, Class, Findings, Tally};
-use crate::report::Verdict;
+use crate::model::check::{Check, Class};
+use crate::model::finding::{Findings, Tally};
+use crate::model::report::Verdict;
 
 #[test]
 fn forged_takes_origin_and_contents_and_a_write_after_completion() {
-    let pairs = Check::ALL.iter().flat_map(|a| Check::ALL.iter().map(move |b| [*a, *b]));
+    let pairs = Check::all().flat_map(|a| Check::all().map(move |b| [a, b]));
     for [a, b] in pairs {
         let findings = Findings::one(a, "a").with(b, "b");
         let (after, before) = match [a.class(), b.class()] {

@@ -2,9 +2,11 @@ use itertools::Itertools;
 
 use super::scene::*;
 use crate::config::{Mode, WRITERS};
-use crate::fact::Fact;
-use crate::judge::{Change, Remedy};
-use crate::object::{DataFile, ETag};
+use crate::judge::Change;
+use crate::judge::ruling::Remedy;
+use crate::model::error::Fact;
+use crate::model::object::{DataFile, ETag};
+use crate::model::query::QueryState;
 
 const BOTH: &[&str] = &["#_b", "#_a"];
 const LATE: i64 = END + 30_000;
@@ -83,7 +85,7 @@ fn superseded_writes() {
     check_table(|scene| all(scene, true), &[
         (gone, "unusable: missing-manifest"),
         (|s| gone(s.judged()), ""),
-        (|s| gone(s).with(|s| s.query().state = "FAILED".into()), "unusable: failed-query missing-manifest"),
+        (|s| gone(s).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
         (|s| gone(s.write(ETL, LATE, &[])), "untrusted: late-write overwritten missing-manifest | +old version"),
         (|s| gone(s.write(ETL, LATE, &[]).judged()), ""),
         (|s| gone(s.with(|s| s.gaps.push("denied".into())).judged()), "unusable: missing-manifest"),
@@ -157,6 +159,6 @@ fn the_witnesses_are_the_first_that_differ_and_the_original() {
         &[],
     );
     let kept = scene.facts().history(&scene.rules()).witnesses();
-    let times = scene.record.writes.iter().filter(|write| kept.contains(&write.order)).map(|write| write.time());
+    let times = scene.record.writes.iter().filter(|write| kept.contains(&write.sequencer)).map(|write| write.time());
     assert_eq!(times.collect::<Vec<_>>(), [1_000, 3_000, 5_000, 6_000, END - 50].map(at));
 }

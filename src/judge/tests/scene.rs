@@ -5,15 +5,17 @@ use chrono::TimeDelta;
 
 use crate::Time;
 use crate::config::{self, Mode, Rules, Settings};
-use crate::fact::Fact;
-use crate::judge::{self, Check, Facts, Places, Reader, Ruling, Sealed, Survey};
-use crate::manifest::Manifest;
-use crate::object::{Digest, ETag, Encryption, Listed, Object};
-use crate::principal::{PrincipalId, Request};
-use crate::query::{EngineId, Kind, Query, QueryId};
-use crate::record::{Order, Record, Saved, Write};
-use crate::report::Report;
-use crate::uri::S3Uri;
+use crate::judge::{self, Facts, Places, Reader, Ruling, Sealed, Survey};
+use crate::model::check::Check;
+use crate::model::error::Fact;
+use crate::model::manifest::Manifest;
+use crate::model::object::{Digest, ETag, Encryption, Listed, Object};
+use crate::model::principal::{PrincipalId, Request};
+use crate::model::query::QueryState;
+use crate::model::query::{EngineId, Query, QueryId, StatementKind};
+use crate::model::record::{Record, Saved, Sequencer, Write};
+use crate::model::report::Report;
+use crate::model::uri::S3Uri;
 
 pub(super) const ID: &str = "c964e7a2-1111-4222-8333-444455556666";
 /// The run is from 08:00:00.700 to 08:00:10.500, and times are given in milliseconds after 08:00:00.
@@ -54,9 +56,9 @@ impl Scene {
         let manifest = uri(&format!("s3://results/athena/tables/{ID}-manifest.csv"));
         let query = Query {
             id: QueryId::parse(ID).unwrap(),
-            kind: Kind::Ctas,
+            kind: StatementKind::Ctas,
             workgroup: "primary".into(),
-            state: "SUCCEEDED".into(),
+            state: QueryState::Succeeded,
             submitted: at(700),
             completed: at(END),
             manifest: Some(manifest.clone()),
@@ -105,7 +107,7 @@ impl Scene {
     /// Makes it an INSERT, whose location is unknown and shared.
     pub(super) fn insert(&mut self) -> &mut Self {
         let query = self.query();
-        (query.kind, query.locations, query.exclusive) = (Kind::Insert, Vec::new(), false);
+        (query.kind, query.locations, query.exclusive) = (StatementKind::Insert, Vec::new(), false);
         self
     }
 
@@ -125,9 +127,9 @@ impl Scene {
         let body = body.into();
         let (etag, version) = (ETag::new(&Digest::of(&body).as_str()[..32]), Some(format!("v{millis}")));
         let request = Request { time: Some(at(millis)), principal: Some(PrincipalId::new(by)), ..Request::default() };
-        let order = Order::of_sequencer(&format!("{millis:x}")).unwrap();
+        let sequencer = Sequencer::parse(&format!("{millis:x}")).unwrap();
         self.record.add_write(Write {
-            order,
+            sequencer,
             request,
             looked_up: true,
             etag: Some(etag.clone()),

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::aws::bucket::Bucket;
 use crate::aws::sdk::Session;
 use crate::config::{self, Settings};
-use crate::fact::Fault;
-use crate::notification::Rule;
+use crate::model::error::Error;
+use crate::model::notification::NotificationRule;
 
 /// Seconds between tries. Even a denial is tried again, because a new role's rights take a moment to spread.
 const PAUSES: [f32; 6] = [0.2, 0.5, 1.0, 2.0, 4.0, 8.0];
@@ -35,15 +35,15 @@ pub(super) enum Goal {
 
 pub(super) struct Attachment {
     bucket: Bucket,
-    rule: Rule,
+    rule: NotificationRule,
 }
 
 impl Attachment {
     pub(super) fn new(session: &Session, settings: &Settings, properties: &Value) -> anyhow::Result<Self> {
         let Properties { bucket, prefix, queue_arn } = Properties::deserialize(properties)?;
         let stack = settings.text(config::STACK).ok_or(config::unset(config::STACK))?;
-        let bucket = session.bucket(&bucket, &settings.required(config::OWNER, config::account)?);
-        Ok(Self { bucket, rule: Rule::guard(stack, &queue_arn, &prefix) })
+        let bucket = Bucket::new(session, &bucket, &settings.required(config::OWNER, config::account)?);
+        Ok(Self { bucket, rule: NotificationRule::guard(stack, &queue_arn, &prefix) })
     }
 
     /// The physical id is the rule's, which no update changes: a new one would make CloudFormation delete the old.
@@ -52,7 +52,7 @@ impl Attachment {
         loop {
             match (self.step(goal, id).await, pauses.next()) {
                 (Ok(true), _) => return Ok(()),
-                (Err(error), pause) if pause.is_none() || !error.is::<Fault>() => return Err(error),
+                (Err(error), pause) if pause.is_none() || !error.is::<Error>() => return Err(error),
                 (_, Some(seconds)) => tokio::time::sleep(Duration::from_secs_f32(seconds)).await,
                 (_, None) => bail!("something else keeps changing the notifications of {}", self.bucket.name()),
             }

@@ -19,7 +19,7 @@ use self::attach::{Attachment, Goal};
 use super::time_left;
 use crate::aws::sdk::{Session, causes};
 use crate::config::Settings;
-use crate::text::clip;
+use crate::model::text::clip;
 
 /// The physical id after a creation that failed and changed nothing, so that its rollback has nothing to do.
 const NOTHING: &str = "nothing";

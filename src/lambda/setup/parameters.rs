@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::{self, BadSetting, Settings};
-use crate::uri::S3Uri;
+use crate::model::uri::S3Uri;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use aws_lambda_events::sqs::{SqsBatchResponse, SqsEvent};
 use futures_util::future::join_all;
-use lambda_runtime::{Error, LambdaEvent, service_fn};
+use lambda_runtime::{LambdaEvent, service_fn};
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,9 +19,9 @@ use crate::aws::Queue;
 use crate::aws::sdk::Session;
 use crate::aws::secrets::Secret;
 use crate::config::{self, Settings};
-use crate::fact::Fault;
 use crate::lock;
-use crate::notify::summary::{Links, Summary};
+use crate::model::error::Error;
+use crate::render::{Links, Summary};
 
 /// The delay after a first failure. After an outage it grows fourfold with each delivery.
 const SOON: Duration = Duration::from_secs(5);
@@ -36,7 +36,7 @@ struct Relay {
     not_before: Mutex<Instant>,
 }
 
-pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
+pub(super) async fn serve(settings: &Settings) -> Result<(), lambda_runtime::Error> {
     let secret = settings.required(config::SLACK_SECRET, |id| Ok(id.to_owned()))?;
     if secret.contains("://") {
         return Err(format!("{}: give the ARN of a secret that holds the URL", config::SLACK_SECRET).into());
@@ -44,7 +44,7 @@ pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
     let (links, session) = (Links::read(settings)?, Session::of_function().await);
     let relay = Relay {
         webhook: Webhook::new()?,
-        secret: session.secret(&secret),
+        secret: Secret::new(&session, &secret),
         queue: session.queue(),
         links,
         not_before: Mutex::new(Instant::now()),
@@ -54,7 +54,7 @@ pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
 
 impl Relay {
     /// Posts one at a time, as a webhook's rate limit asks.
-    async fn handle(&self, event: LambdaEvent<SqsEvent>) -> Result<SqsBatchResponse, Error> {
+    async fn handle(&self, event: LambdaEvent<SqsEvent>) -> Result<SqsBatchResponse, lambda_runtime::Error> {
         let time = time_left(&event.context);
         let deadline = Instant::now() + time * 3 / 4;
         // Alerts are rare, so the secret is read for each batch, and a new webhook is used at once.
@@ -70,7 +70,7 @@ impl Relay {
             }
         }
         let by = Instant::now() + time / 8;
-        join_all(failed.iter().map(|(delay, message)| message.hand_back(&*self.queue, *delay, by))).await;
+        join_all(failed.iter().map(|(delay, message)| message.retry_later(&*self.queue, *delay, by))).await;
         Ok(batch::response(failed.into_iter().map(|(_, message)| message.id)))
     }
 
@@ -109,9 +109,9 @@ impl Relay {
     }
 
     async fn read_url(&self) -> Result<Url, Refusal> {
-        let text = self.secret.read().await.map_err(|fault| match fault {
-            Fault::Outage(why) => Refusal::Outage(why),
-            Fault::Refused(why) => Refusal::Revoked(why),
+        let text = self.secret.read().await.map_err(|error| match error {
+            Error::Transient(why) => Refusal::Outage(why),
+            other => Refusal::Revoked(other.to_string()),
         })?;
         webhook::url(&text).map_err(|problem| Refusal::Revoked(format!("the secret {} {problem}", self.secret.id)))
     }

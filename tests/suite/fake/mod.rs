@@ -8,9 +8,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use manifest_guard::Time;
-use manifest_guard::query::{Execution, QueryId};
-use manifest_guard::report::Report;
+use crate::Time;
+use crate::model::query::{Execution, QueryId};
+use crate::model::report::Report;
 use tokio::time::Instant;
 
 pub use self::queue::Queue;

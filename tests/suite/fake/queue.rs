@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use manifest_guard::aws::Receipt;
-use manifest_guard::guard::Message;
+use crate::aws::ReceiptHandle;
+use crate::guard::Message;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
@@ -18,7 +18,7 @@ pub struct Queue {
     sent: usize,
     pub dead: Vec<Message>,
     /// The delay of each message that was handed back.
-    pub handed_back: Vec<Duration>,
+    pub retry_delays: Vec<Duration>,
     pub changed: Arc<Notify>,
 }
 
@@ -26,7 +26,8 @@ impl Queue {
     pub fn send(&mut self, body: String, visible: Instant) {
         self.sent += 1;
         let id = format!("m{}", self.sent);
-        let receipt = Receipt { queue_arn: "arn:aws:sqs:us-east-1:111122223333:events".into(), handle: id.clone() };
+        let receipt =
+            ReceiptHandle { queue_arn: "arn:aws:sqs:us-east-1:111122223333:events".into(), handle: id.clone() };
         self.waiting.push((Message { id, body, deliveries: 0, receipt: Some(receipt) }, visible));
         self.changed.notify_waiters();
     }
@@ -45,8 +46,8 @@ impl Queue {
         ready.map(deliver).collect()
     }
 
-    pub fn hand_back(&mut self, receipt: &Receipt, delay: Duration) {
-        self.handed_back.push(delay);
+    pub fn retry_later(&mut self, receipt: &ReceiptHandle, delay: Duration) {
+        self.retry_delays.push(delay);
         for (_, visible) in self.waiting.iter_mut().filter(|(message, _)| message.id == receipt.handle) {
             *visible = Instant::now() + delay;
         }

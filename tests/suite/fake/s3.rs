@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
+use crate::Time;
+use crate::aws::{Cursor, Depth, Outcome, Page, Pin, Put};
+use crate::model::object::{ETag, Encryption, Listed, Object};
+use crate::model::uri::S3Uri;
 use bytes::Bytes;
 use chrono::{SubsecRound, TimeDelta};
-use manifest_guard::Time;
-use manifest_guard::aws::{Cursor, Depth, Outcome, Page, Pin, Put};
-use manifest_guard::object::{ETag, Encryption, Listed, Object};
-use manifest_guard::uri::S3Uri;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
 
@@ -78,7 +78,7 @@ impl S3 {
 
     pub fn write(&mut self, (by, at): (&str, Time), uri: &S3Uri, body: Bytes, sse: Option<&Encryption>) -> Change {
         let change = self.changes.len();
-        let algorithm = Some(if self.kms_key.is_some() { "aws:kms" } else { "AES256" }.to_owned());
+        let algorithm = Some(if self.kms_key.is_some() { "aws:kms" } else { "AES256" }.into());
         let encryption = sse.cloned().unwrap_or(Encryption { algorithm, kms_key: self.kms_key.clone() });
         // Equal bytes share an ETag, except under SSE-KMS.
         let salt = encryption.kms_key.as_ref().map_or(0, |_| change as u128 + 1);

@@ -4,14 +4,15 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::Time;
+use crate::aws::{self, Cloud, Cursor, Depth, Outcome, Page, Pin, Publication, Put, ReceiptHandle};
+use crate::model::error::Error;
+use crate::model::object::{Digest, ETag, Object};
+use crate::model::principal::{PrincipalId, PrincipalType};
+use crate::model::query::QueryState;
+use crate::model::query::{Execution, QueryId};
+use crate::model::uri::S3Uri;
 use async_trait::async_trait;
-use manifest_guard::Time;
-use manifest_guard::aws::{self, Cloud, Cursor, Depth, Outcome, Page, Pin, Publication, Put, Receipt};
-use manifest_guard::fact::Fault;
-use manifest_guard::object::{Digest, ETag, Object};
-use manifest_guard::principal::{Kind, PrincipalId};
-use manifest_guard::query::{Execution, QueryId};
-use manifest_guard::uri::S3Uri;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -32,7 +33,7 @@ pub enum Op {
     Athena,
     Iam,
     Publish,
-    HandBack,
+    RetryLater,
 }
 
 #[derive(Clone, Debug)]
@@ -128,7 +129,7 @@ impl Process {
         op: Op,
         target: impl ToString,
         serve: impl Fn(&mut Account, Option<Outcome>) -> T,
-    ) -> Result<T, Fault> {
+    ) -> Result<T, Error> {
         let (target, serve) = (target.to_string(), |answer| serve(&mut self.aws.account(), answer));
         let (number, mishap) = self.begin(op, target.clone());
         self.travel().await;
@@ -139,8 +140,10 @@ impl Process {
             self.is_dead.send_replace(true);
         }
         let answer = match mishap {
-            Some(Mishap::Outage | Mishap::LostReply) => Err(Fault::Outage(format!("{op:?} on {target} failed"))),
-            Some(Mishap::Denial) => Err(Fault::Refused(format!("denied: grant {op:?} on {target}"))),
+            Some(Mishap::Outage | Mishap::LostReply) => Err(Error::Transient(format!("{op:?} on {target} failed"))),
+            Some(Mishap::Denial) => {
+                Err(Error::Denied { permission: format!("{op:?}"), resource: target, code: "AccessDenied".into() })
+            }
             Some(Mishap::Crash | Mishap::CrashAfter | Mishap::Hang) => pending().await,
             Some(Mishap::Resent) => {
                 self.travel().await;
@@ -160,7 +163,7 @@ impl Process {
         op: Op,
         uri: &S3Uri,
         change: impl Fn(&mut S3, (&str, Time)) -> Outcome,
-    ) -> Result<Outcome, Fault> {
+    ) -> Result<Outcome, Error> {
         let serve = |account: &mut Account, answer: Option<Outcome>| {
             let outcome = answer.unwrap_or_else(|| change(&mut account.s3, (self.principal, self.aws.now())));
             if outcome == Outcome::Done && uri.bucket() != "vault" {
@@ -174,42 +177,42 @@ impl Process {
     fn describe(&self, account: &Account, id: &QueryId) -> Option<Execution> {
         let ended = account.queries.get(id)?.clone();
         let has_ended = ended.completed.is_some_and(|completed| completed <= self.aws.now());
-        Some(if has_ended { ended } else { Execution { state: "RUNNING".into(), completed: None, ..ended } })
+        Some(if has_ended { ended } else { Execution { state: QueryState::Running, completed: None, ..ended } })
     }
 }
 
 #[async_trait]
 impl aws::Store for Process {
-    async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Fault> {
+    async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Error> {
         self.call(Op::Get, uri, |account, _| account.s3.get(uri, max_bytes)).await
     }
 
-    async fn exists(&self, uri: &S3Uri) -> Result<bool, Fault> {
+    async fn exists(&self, uri: &S3Uri) -> Result<bool, Error> {
         self.call(Op::Head, uri, |account, _| account.s3.current(uri).is_some()).await
     }
 
-    async fn put(&self, uri: &S3Uri, put: Put<'_>) -> Result<Outcome, Fault> {
+    async fn put(&self, uri: &S3Uri, put: Put<'_>) -> Result<Outcome, Error> {
         assert!(put.sha256.is_none_or(|claimed| *claimed == Digest::of(&put.body)), "BadDigest: {uri}");
         self.change(Op::Put, uri, |s3, request| s3.put(request, uri, &put)).await
     }
 
-    async fn copy(&self, from: &S3Uri, pin: Pin<'_>, to: &S3Uri) -> Result<Outcome, Fault> {
+    async fn copy(&self, from: &S3Uri, pin: Pin<'_>, to: &S3Uri) -> Result<Outcome, Error> {
         self.change(Op::Copy, to, |s3, request| s3.copy(request, from, pin, to)).await
     }
 
-    async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Fault> {
+    async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Error> {
         self.change(Op::Delete, uri, |s3, request| s3.delete(request, uri, if_match)).await
     }
 
-    async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Fault> {
+    async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Error> {
         self.call(Op::List, prefix, |account, _| account.s3.list(prefix, from, depth)).await
     }
 
-    async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Fault> {
+    async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Error> {
         self.call(Op::Acl, bucket, |account, _| account.s3.has_acls.then(|| S3::OWNER.to_owned())).await
     }
 
-    async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Fault> {
+    async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Error> {
         self.call(Op::Acl, uri, |account, _| account.s3.current(uri).map(|it| (it.etag.clone(), it.owner.clone())))
             .await
     }
@@ -217,18 +220,18 @@ impl aws::Store for Process {
 
 #[async_trait]
 impl aws::Athena for Process {
-    async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Fault> {
+    async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Error> {
         self.call(Op::Athena, id, |account, _| self.describe(account, id)).await
     }
 
-    async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Fault>>, Fault> {
+    async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Error>>, Error> {
         self.call(Op::Athena, "batch", |account, _| ids.iter().map(|id| Ok(self.describe(account, id))).collect()).await
     }
 }
 
 #[async_trait]
 impl aws::Iam for Process {
-    async fn principals(&self, kind: Kind) -> Result<Vec<(String, String)>, Fault> {
+    async fn principals(&self, kind: PrincipalType) -> Result<Vec<(String, String)>, Error> {
         let is_wanted = |(id, _): &&(String, String)| PrincipalId::new(id).kind() == Some(kind);
         let list = |account: &mut Account, _| account.principals.iter().filter(is_wanted).cloned().collect();
         self.call(Op::Iam, format!("{kind:?}"), list).await
@@ -237,7 +240,7 @@ impl aws::Iam for Process {
 
 #[async_trait]
 impl aws::Topics for Process {
-    async fn publish(&self, Publication { topic, json, email, attributes }: Publication<'_>) -> Result<(), Fault> {
+    async fn publish(&self, Publication { topic, json, email, attributes }: Publication<'_>) -> Result<(), Error> {
         assert!(json.len() + email.as_ref().map_or(0, |it| it.text.len()) < MAX_SNS_BYTES, "too large for SNS");
         let publish = |account: &mut Account, _| {
             let (report, after_changes) = (serde_json::from_str(&json).unwrap(), account.s3.changes.len());
@@ -250,7 +253,7 @@ impl aws::Topics for Process {
 
 #[async_trait]
 impl aws::Queue for Process {
-    async fn hand_back(&self, receipt: &Receipt, delay: Duration) -> Result<(), Fault> {
-        self.call(Op::HandBack, &receipt.handle, |account, _| account.queue.hand_back(receipt, delay)).await
+    async fn retry_later(&self, receipt: &ReceiptHandle, delay: Duration) -> Result<(), Error> {
+        self.call(Op::RetryLater, &receipt.handle, |account, _| account.queue.retry_later(receipt, delay)).await
     }
 }

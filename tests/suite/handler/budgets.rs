@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::fake::{Call, Op};
-use crate::world::*;
+use crate::suite::fake::{Call, Op};
+use crate::suite::world::*;
 
 fn depth(calls: &[Call]) -> usize {
     calls.iter().map(|call| call.depth).max().unwrap_or(0)

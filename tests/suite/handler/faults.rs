@@ -1,12 +1,12 @@
 //! Every mishap at every call, and faults that last.
 
+use crate::aws::Outcome;
+use crate::model::check::Check;
+use crate::model::report::{Action, Verdict};
 use itertools::Itertools;
-use manifest_guard::aws::Outcome;
-use manifest_guard::judge::Check;
-use manifest_guard::report::{Action, Verdict};
 
-use crate::fake::{Mishap, Op};
-use crate::world::*;
+use crate::suite::fake::{Mishap, Op};
+use crate::suite::world::*;
 
 /// Enough files for a seal that is not in the record.
 const MANY: usize = 260;
@@ -94,7 +94,7 @@ async fn an_outage_is_reported_on_the_third_delivery_and_retried_to_the_end() {
 
     world.drain().await;
     let queue = &world.aws.account().queue;
-    assert_eq!(queue.handed_back[..6], [5, 30, 120, 300, 900, 900].map(seconds));
+    assert_eq!(queue.retry_delays[..6], [5, 30, 120, 300, 900, 900].map(seconds));
     assert_eq!(queue.dead.len(), 1);
 }
 

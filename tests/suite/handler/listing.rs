@@ -1,12 +1,12 @@
 //! A manifest's entries split the listing into ranges. Its forger must gain nothing from that.
 
+use crate::model::check::Check;
+use crate::model::report::Report;
+use crate::model::uri::S3Uri;
 use itertools::Itertools;
-use manifest_guard::judge::Check;
-use manifest_guard::report::Report;
-use manifest_guard::uri::S3Uri;
 
-use crate::fake::{Call, Op, S3};
-use crate::world::*;
+use crate::suite::fake::{Call, Op, S3};
+use crate::suite::world::*;
 
 const FILES: usize = 4000;
 

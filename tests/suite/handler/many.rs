@@ -1,12 +1,12 @@
 //! `verify` of many queries at once.
 
+use crate::model::report::Report;
+use crate::verify::{Many, Target};
 use futures_util::StreamExt;
-use manifest_guard::report::Report;
-use manifest_guard::verify::{Many, Target};
 use tokio::time::Instant;
 
-use crate::fake::{Call, Mishap, Op};
-use crate::world::*;
+use crate::suite::fake::{Call, Mishap, Op};
+use crate::suite::world::*;
 
 /// Only those that `is_sealed` picks have reached the guard.
 async fn queries(world: &World, count: usize, is_sealed: impl Fn(usize) -> bool) -> Vec<Query> {
@@ -43,7 +43,7 @@ async fn athena_is_asked_once_for_fifty() {
     world.put(STRANGER, &queries[70].manifest(), FORGERY);
     let (mut reports, asked) = verify_all(&world, &queries, 60).await;
     assert_eq!(Vec::from_iter(asked.iter().map(|call| &*call.target)), ["batch"; 3]);
-    assert_eq!(reports.remove(70).verdict.as_str(), "forged");
+    assert_eq!(reports.remove(70).verdict.into_str(), "forged");
     assert_eq!(gist(&reports), ["trusted"; 119]);
 }
 

@@ -1,13 +1,13 @@
 //! CloudTrail's events, the canary, and what is no event of the guard's.
 
-use manifest_guard::config::READERS;
-use manifest_guard::heartbeat::{Answer, canary_uri};
-use manifest_guard::report::Test;
-use manifest_guard::uri::S3Uri;
+use crate::config::READERS;
+use crate::model::heartbeat::{Answer, canary_uri};
+use crate::model::report::Test;
+use crate::model::uri::S3Uri;
 use serde_json::json;
 
-use crate::fake::EPOCH;
-use crate::world::*;
+use crate::suite::fake::EPOCH;
+use crate::suite::world::*;
 
 fn cloudtrail(name: &str, error: Option<&str>, role_name: &str, uri: &S3Uri) -> String {
     let detail = json!({

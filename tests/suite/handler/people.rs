@@ -1,11 +1,11 @@
 //! Who wrote, as IAM tells it, and how often people hear of it.
 
-use manifest_guard::config::WRITERS;
-use manifest_guard::guard::Handled;
+use crate::config::WRITERS;
+use crate::guard::Handled;
 use tokio::time::sleep;
 
-use crate::fake::{Mishap, Op};
-use crate::world::*;
+use crate::suite::fake::{Mishap, Op};
+use crate::suite::world::*;
 
 async fn write_as(world: &World, principals: impl IntoIterator<Item = impl AsRef<str>>) -> Handled {
     let file = uri("s3://results/athena/notes.txt");

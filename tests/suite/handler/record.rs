@@ -1,11 +1,11 @@
 //! The record under a storm, and records that this build cannot read.
 
-use manifest_guard::record::FORMAT;
-use manifest_guard::report::{Action, Verdict};
+use crate::model::record::FORMAT;
+use crate::model::report::{Action, Verdict};
 use serde_json::Value;
 
-use crate::fake::{Change, Mishap};
-use crate::world::*;
+use crate::suite::fake::{Change, Mishap};
+use crate::suite::world::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_storm_leaves_the_record_small_and_the_original_in_it() {

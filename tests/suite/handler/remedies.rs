@@ -1,11 +1,11 @@
 //! What is sealed, restored, quarantined or left alone.
 
-use manifest_guard::config::{MODE, WRITERS};
-use manifest_guard::manifest::MAX_BYTES;
-use manifest_guard::object::DataFile;
+use crate::config::{MODE, WRITERS};
+use crate::model::manifest::MAX_BYTES;
+use crate::model::object::DataFile;
 
-use crate::fake::{Change, Mishap, Op};
-use crate::world::*;
+use crate::suite::fake::{Change, Mishap, Op};
+use crate::suite::world::*;
 
 const OVER_A_SEAL: &str = "unlisted-writer late-write overwritten foreign-entry omitted-file replaced second-writer";
 

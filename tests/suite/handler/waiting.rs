@@ -1,7 +1,8 @@
 //! Events that come before their query ends, or before another event.
 
-use crate::fake::{Change, Mishap, Op};
-use crate::world::*;
+use crate::model::query::QueryState;
+use crate::suite::fake::{Change, Mishap, Op};
+use crate::suite::world::*;
 
 /// Starts a query, and gives an early write of its manifest.
 fn early(world: &World, caller: &'static str, lasts: u64) -> (Query, Change) {
@@ -41,7 +42,7 @@ async fn an_unlisted_writer_is_reported_while_the_query_runs() {
     let world = World::new();
     let handled = world.handle([&early(&world, STRANGER, 3000).1]).await;
     assert_eq!((gist(&handled.reports), handled.failed.len()), (vec!["untrusted unlisted-writer".into()], 1));
-    assert_eq!(handled.reports[0].query.state.as_deref(), Some("RUNNING"));
+    assert_eq!(handled.reports[0].query.state, Some(QueryState::Running));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,12 +1,12 @@
 //! All that happens in one simulated run, as data that can be printed and shrunk. Times are in milliseconds.
 
-use manifest_guard::config::Mode;
+use crate::config::Mode;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::fake::{Mishap, Op};
-use crate::world::{COLLEAGUE, Course, PIPELINE, STRANGER, Statement};
+use crate::suite::fake::{Mishap, Op};
+use crate::suite::world::{COLLEAGUE, Course, PIPELINE, STRANGER, Statement};
 
 /// So many files that their seal does not fit in the record.
 const BIG: usize = 260;

@@ -13,8 +13,8 @@ use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunne
 
 use self::history::{History, Post};
 use self::play::Played;
-use crate::fake::{Change, EPOCH};
-use crate::world::{VERDICTS, gist};
+use crate::suite::fake::{Change, EPOCH};
+use crate::suite::world::{VERDICTS, gist};
 
 /// After so many failures, more would say nothing new.
 const ENOUGH_FAILURES: usize = 40;

@@ -4,18 +4,18 @@
 
 use std::collections::BTreeSet;
 
+use crate::config::Mode;
+use crate::model::check::Check;
+use crate::model::object::{DataFile, Digest};
+use crate::model::report::{Action, Report, Verdict};
+use crate::model::uri::S3Uri;
 use itertools::Itertools;
-use manifest_guard::config::Mode;
-use manifest_guard::judge::Check;
-use manifest_guard::object::{DataFile, Digest};
-use manifest_guard::report::{Action, Report, Verdict};
-use manifest_guard::uri::S3Uri;
 
 use super::history::{Act, Forgery, History};
 use super::play::Played;
 use super::truth::{Truth, body};
-use crate::fake::{Account, Change, Mishap, Op};
-use crate::world::{ALERTS, Course, GUARD, STRANGER, VERDICTS, VERIFIER, WATCHED, gist, seconds};
+use crate::suite::fake::{Account, Change, Mishap, Op};
+use crate::suite::world::{ALERTS, Course, GUARD, STRANGER, VERDICTS, VERIFIER, WATCHED, gist, seconds};
 
 pub type Kept = Result<(), String>;
 
@@ -270,7 +270,7 @@ fn limit_denial(account: &Account) -> bool {
     account
         .calls
         .iter()
-        .any(|call| call.mishap == Some(Mishap::Denial) && !matches!(call.op, Op::Publish | Op::HandBack))
+        .any(|call| call.mishap == Some(Mishap::Denial) && !matches!(call.op, Op::Publish | Op::RetryLater))
 }
 
 /// The report's checks, less the routine ones.

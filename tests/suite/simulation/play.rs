@@ -3,19 +3,19 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use crate::config;
+use crate::model::report::Report;
 use bytes::Bytes;
 use chrono::TimeDelta;
 use futures_util::future::join_all;
 use futures_util::join;
 use itertools::Itertools;
-use manifest_guard::config;
-use manifest_guard::report::Report;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::history::{Act, Deed, Forgery, History, Post, Spell, Story};
 use super::truth::Truth;
-use crate::fake::{Change, EPOCH};
-use crate::world::{FORGERY, KMS_KEY, Lambda, Query, World, seconds};
+use crate::suite::fake::{Change, EPOCH};
+use crate::suite::world::{FORGERY, KMS_KEY, Lambda, Query, World, seconds};
 
 const STORM: u64 = 16;
 

@@ -1,13 +1,13 @@
 //! What really happened to one query, and the limits that follow from it.
 
+use crate::model::object::Digest;
+use crate::model::report::Report;
 use bytes::Bytes;
 use itertools::Itertools;
-use manifest_guard::object::Digest;
-use manifest_guard::report::Report;
 
 use super::history::Act;
-use crate::fake::{Change, Version};
-use crate::world::{Query, STRANGER, WATCHED, seconds};
+use crate::suite::fake::{Change, Version};
+use crate::suite::world::{Query, STRANGER, WATCHED, seconds};
 
 pub struct Truth {
     pub query: Query,

@@ -7,18 +7,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::config::{self, Rules, Settings};
+use crate::gather::Gatherer;
+use crate::guard::{Deployment, Guard, Handled, Message};
+use crate::model::report::Report;
+use crate::model::uri::S3Uri;
+use crate::vault::Vault;
+use crate::verify::{Target, Verifier};
 use bytes::Bytes;
-use manifest_guard::config::{self, Rules, Settings};
-use manifest_guard::gather::Gatherer;
-use manifest_guard::guard::{Deployment, Guard, Handled, Message};
-use manifest_guard::report::Report;
-use manifest_guard::uri::S3Uri;
-use manifest_guard::vault::Vault;
-use manifest_guard::verify::{Target, Verifier};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::query::{Course, Query, Statement};
-use crate::fake::{Aws, Change, Process};
+use crate::suite::fake::{Aws, Change, Process};
 
 /// Two listed writers.
 pub const PIPELINE: &str = "AWS:AROAPIPELINEEXAMPLE:nightly";
@@ -194,9 +194,9 @@ impl World {
 /// Each report as `verdict [action] [check…]`.
 pub fn gist<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Vec<String> {
     let words = |report: &Report| {
-        let action = Some(report.action.as_str()).filter(|action| *action != "none");
-        let words = [report.verdict.as_str()].into_iter().chain(action).chain(report.checks().map(|it| it.as_str()));
-        Vec::from_iter(words).join(" ")
+        let action = Some(report.action.into_str()).filter(|action| *action != "none");
+        let words = [report.verdict.into_str()].into_iter().chain(action).map(String::from);
+        Vec::from_iter(words.chain(report.checks().map(|it| it.to_string()))).join(" ")
     };
     reports.into_iter().map(words).collect()
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use manifest_guard::Time;
-use manifest_guard::query::{Execution, QueryId};
-use manifest_guard::uri::S3Uri;
+use crate::Time;
+use crate::model::query::EncryptionOption;
+use crate::model::query::QueryState;
+use crate::model::query::{Execution, QueryId};
+use crate::model::uri::S3Uri;
 
 use super::{PIPELINE, WATCHED, World, uri};
-use crate::fake::{Change, EPOCH};
+use crate::suite::fake::{Change, EPOCH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Statement {
@@ -165,12 +167,12 @@ impl Query {
             catalog: None,
             substatement: None,
             workgroup: "primary".into(),
-            state: if self.course == Course::Failed { "FAILED" } else { "SUCCEEDED" }.into(),
+            state: if self.course == Course::Failed { QueryState::Failed } else { QueryState::Succeeded },
             submitted: self.submitted,
             completed: Some(self.completed()),
             output_location: Some(self.output_location()),
             manifest: Some(self.manifest().to_string()),
-            encryption: account.s3.kms_key.as_ref().map(|_| "SSE_KMS".into()),
+            encryption: account.s3.kms_key.as_ref().map(|_| EncryptionOption::SseKms),
             kms_key: account.s3.kms_key.clone(),
         };
         if self.course != Course::Foreign {

@@ -1,0 +1,75 @@
+//! The controls on workgroups and their queries.
+
+use chrono::TimeDelta;
+
+use super::{Outcome, ungranted};
+use crate::Time;
+use crate::model::account::Workgroup;
+use crate::model::query::EncryptionOption;
+use crate::model::query::{Query, StatementKind};
+use crate::model::text::counted;
+use crate::model::uri::S3Uri;
+
+/// A query that ended this recently may not have reached the guard yet.
+const GRACE: TimeDelta = TimeDelta::minutes(2);
+
+pub(crate) fn workgroup(workgroup: &Workgroup, watch: &[S3Uri], granted: Option<&[String]>) -> Outcome {
+    let fail = |detail: String, settings: &str| {
+        let update = format!("aws athena update-work-group --work-group {}", workgroup.name);
+        Outcome::fail(detail, format!("{update} --configuration-updates {settings}"))
+    };
+    let relocate = "Give it an enforced result location under the watched prefix, or take it out of Workgroups.";
+    match &workgroup.location {
+        _ if workgroup.managed_results => Outcome::fail("its results are managed, and have no manifest", relocate),
+        None => Outcome::fail("it has no result location", relocate),
+        Some(location) if !workgroup.writes_under(watch) => {
+            Outcome::fail(format!("{location} is not watched"), relocate)
+        }
+        Some(_) if !workgroup.enforced => {
+            fail("a client can choose another result location".into(), "EnforceWorkGroupConfiguration=true")
+        }
+        Some(_) if workgroup.encryption == Some(EncryptionOption::CseKms) => {
+            Outcome::fail("it uses CSE_KMS, so its manifests cannot be read", "Encrypt its results with SSE_KMS.")
+        }
+        Some(location) => ungranted(workgroup.kms_key.as_deref(), granted)
+            .unwrap_or_else(|| Outcome::pass(format!("enforces {location}"))),
+    }
+}
+
+pub(crate) fn no_workgroup() -> Outcome {
+    Outcome::fail(
+        "no workgroup has a watched result location",
+        "Give one an enforced location under the watched prefix.",
+    )
+}
+
+/// The manifest that the guard should have a record of by `now`, if the query can have written one.
+pub(crate) fn due(query: &Query, now: Time) -> Option<&S3Uri> {
+    query
+        .manifest
+        .as_ref()
+        .filter(|_| query.succeeded() && query.kind != StatementKind::NoManifest && query.completed + GRACE <= now)
+}
+
+/// An INSERT writes no manifest for no rows or into an Iceberg table, so only the bucket can tell.
+pub(crate) fn always_writes_manifest(query: &Query) -> bool {
+    matches!(query.kind, StatementKind::Ctas | StatementKind::Unload)
+}
+
+/// `manifests` says of each whether it has a record.
+pub(crate) fn coverage(manifests: &[(&S3Uri, bool)], watch: &[S3Uri]) -> Outcome {
+    let (all, recorded) = (manifests.len(), manifests.iter().filter(|(_, has_record)| *has_record).count());
+    if all == 0 {
+        return Outcome::unknown("no recent query wrote a manifest", "Run a CTAS, wait two minutes, or widen --since.");
+    }
+    let share = format!("{recorded} of {} ({}%)", counted(all, "query", "queries"), recorded * 100 / all);
+    let Some((missed, _)) = manifests.iter().find(|(_, has_record)| !has_record) else {
+        return Outcome::pass(format!("a record for {share}"));
+    };
+    let fix = if watch.iter().any(|prefix| prefix.holds(missed)) {
+        format!("{missed} has none. Run `manifest-guard selftest`, and look in the dead-letter queue.")
+    } else {
+        format!("{missed} is not watched. Enforce the workgroup's result location.")
+    };
+    Outcome::fail(format!("a record for only {share}"), fix)
+}

@@ -1,0 +1,124 @@
+//! The keys that Athena writes. No other module knows how they are named.
+//!
+//! | key, under the result location          | holds                                            |
+//! |-----------------------------------------|--------------------------------------------------|
+//! | `<query id>.csv`, `<query id>.txt`      | the rows of a SELECT, or the output of DDL       |
+//! | the same with `.metadata` added         | the types of its columns                         |
+//! | `[tables/]<query id>-manifest.csv`      | the manifest; that of a CTAS is under `tables/`  |
+//! | `[tables/]<query id>.metadata`          | the metadata of a statement that names a manifest |
+//! | `tables/<query id>/…<engine id>…`       | the data files of a CTAS with no other location  |
+
+use super::query::{EngineId, QueryId};
+use super::uri::{S3Uri, file_name};
+
+pub(crate) const MANIFEST_SUFFIX: &str = "-manifest.csv";
+const METADATA_SUFFIX: &str = ".metadata";
+const SELECT_RESULT_SUFFIXES: [&str; 2] = [".csv", ".txt"];
+const CTAS_FOLDER: &str = "tables";
+
+/// What an object is, going by its key alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum KeyType {
+    /// Any `*-manifest.csv`, even one whose name is no query id.
+    Manifest,
+    SelectResult(QueryId),
+    /// The column types beside a SELECT result.
+    SelectMetadata,
+    /// `<query id>.metadata`, which Athena writes even when an INSERT writes no manifest.
+    Metadata(QueryId),
+    DataFile(EngineId),
+    Other,
+}
+
+impl KeyType {
+    pub(crate) fn of(uri: &S3Uri) -> Self {
+        if is_manifest(uri) {
+            return Self::Manifest;
+        }
+        // Inside the folder of a CTAS, a reader of the table takes any file for data.
+        if let Some(named) = Self::named_after_a_query(uri.file_name())
+            && !is_inside_a_table_folder(uri)
+        {
+            return named;
+        }
+        EngineId::of(uri.as_str()).map_or(Self::Other, Self::DataFile)
+    }
+
+    fn named_after_a_query(name: &str) -> Option<Self> {
+        let (stem, suffix) = name.split_at(name.find('.')?);
+        let id = QueryId::parse(stem)?;
+        match suffix.strip_suffix(METADATA_SUFFIX) {
+            Some("") => Some(Self::Metadata(id)),
+            Some(rest) => SELECT_RESULT_SUFFIXES.contains(&rest).then_some(Self::SelectMetadata),
+            None => SELECT_RESULT_SUFFIXES.contains(&suffix).then_some(Self::SelectResult(id)),
+        }
+    }
+}
+
+pub(crate) fn is_manifest(uri: &S3Uri) -> bool {
+    uri.as_str().ends_with(MANIFEST_SUFFIX)
+}
+
+pub(crate) fn is_select_result(uri: &S3Uri) -> bool {
+    matches!(KeyType::of(uri), KeyType::SelectResult(_))
+}
+
+/// The query that a manifest or a SELECT result is named after. Only the file name counts: a prefix can hold a UUID too.
+pub(crate) fn query_id(uri: &S3Uri) -> Option<QueryId> {
+    let name = uri.file_name();
+    let mut suffixes = [MANIFEST_SUFFIX].into_iter().chain(SELECT_RESULT_SUFFIXES);
+    QueryId::parse(suffixes.find_map(|suffix| name.strip_suffix(suffix))?)
+}
+
+/// The `.metadata` object beside a manifest.
+pub(crate) fn metadata_of(manifest: &S3Uri) -> Option<S3Uri> {
+    S3Uri::parse(&[manifest.as_str().strip_suffix(MANIFEST_SUFFIX)?, METADATA_SUFFIX].concat())
+}
+
+/// `<OutputLocation>/`, where a CTAS writes by default, if the key has the shape of a CTAS's manifest.
+pub(crate) fn table_folder(manifest: &S3Uri) -> Option<S3Uri> {
+    S3Uri::folder(manifest.as_str().strip_suffix(MANIFEST_SUFFIX)?).filter(is_table_folder)
+}
+
+/// Whether this is `…/tables/<query id>/`.
+pub(crate) fn is_table_folder(folder: &S3Uri) -> bool {
+    folders_upward(folder).next().is_some_and(names_a_table_folder)
+}
+
+fn is_inside_a_table_folder(uri: &S3Uri) -> bool {
+    folders_upward(uri).any(names_a_table_folder)
+}
+
+/// The name of each folder above `uri`, with its parent's name.
+fn folders_upward(uri: &S3Uri) -> impl Iterator<Item = (&str, &str)> {
+    let folders = || uri.key().rsplit('/').skip(1);
+    folders().zip(folders().skip(1))
+}
+
+fn names_a_table_folder((name, parent): (&str, &str)) -> bool {
+    parent == CTAS_FOLDER && QueryId::parse(name).is_some()
+}
+
+/// `<folder><engine id>`, which all of a query's files in that folder start with. The files of a bucketed table have
+/// the id at their end, and for them this is the whole folder.
+pub(crate) fn prefix_of_its_query(file: &str) -> &str {
+    let name = file_name(file);
+    let folder_length = file.len() - name.len();
+    match EngineId::of(name) {
+        Some(id) if name.starts_with(id.as_str()) => &file[..folder_length + id.as_str().len()],
+        _ => &file[..folder_length],
+    }
+}
+
+/// Whether Athena passes over a file or folder of this name when it reads a table. An empty name is a folder's marker.
+pub(crate) fn is_hidden(name: &str) -> bool {
+    name.is_empty() || name.starts_with(['_', '.']) || name.ends_with("$folder$")
+}
+
+/// Whether a file of this name is hidden, or is one that Athena puts in a result location for another purpose.
+pub(crate) fn is_no_data_file(name: &str) -> bool {
+    is_hidden(name)
+        || name.ends_with(METADATA_SUFFIX)
+        || name.ends_with(MANIFEST_SUFFIX)
+        || KeyType::named_after_a_query(name).is_some()
+}

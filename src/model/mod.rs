@@ -1,0 +1,18 @@
+//! The product's nouns. Nothing here does I/O or reads a clock.
+
+pub(crate) mod account;
+pub(crate) mod arn;
+pub(crate) mod check;
+pub(crate) mod error;
+pub(crate) mod finding;
+pub(crate) mod heartbeat;
+pub(crate) mod keys;
+pub(crate) mod manifest;
+pub(crate) mod notification;
+pub(crate) mod object;
+pub(crate) mod principal;
+pub(crate) mod query;
+pub(crate) mod record;
+pub(crate) mod report;
+pub(crate) mod text;
+pub(crate) mod uri;

@@ -1,0 +1,54 @@
+//! Making a stranger's text safe to show, and short enough to send.
+
+/// Spells out every character that could move a cursor, break a line, reorder text or hide in it.
+pub(crate) fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unprintable(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+pub(crate) fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+/// Cuts `text` so that it takes at most `limit` bytes, and an ellipsis, as JSON inside JSON: the form of an alert.
+pub(crate) fn clip(text: &str, limit: usize) -> String {
+    let mut size = 0;
+    for (at, character) in text.char_indices() {
+        size += match character {
+            '\0'..='\x1f' => 7,
+            '"' | '\\' => 4,
+            _ => character.len_utf8(),
+        };
+        if size > limit {
+            return format!("{}…", &text[..at]);
+        }
+    }
+    text.to_owned()
+}
+
+/// `1 file is` or `2 files are`.
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+/// A span of time in its largest unit that still says enough: `45 seconds`, `4 minutes`, `3 days`.
+pub(crate) fn span(span: chrono::TimeDelta) -> String {
+    let millis = span.num_milliseconds().unsigned_abs();
+    let (size, unit) = match millis / 1000 {
+        0 => return format!("{millis} ms"),
+        1..120 => (1_000, "second"),
+        120..7_200 => (60_000, "minute"),
+        7_200..172_800 => (3_600_000, "hour"),
+        _ => (86_400_000, "day"),
+    };
+    let count = (millis + size / 2) / size;
+    format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
+}
