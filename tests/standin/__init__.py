@@ -1,7 +1,9 @@
 """Simulated AWS on loopback, for running the real binaries. It needs only the standard library.
 
     wire      the HTTP server
-    s3        buckets and S3's calls
+    bucket    objects, their versions and their events
+    s3        S3's calls
+    query     what Athena says of a query
     cloud     the endpoint: every other service, the call log, delays and faults
     function  a process behind the Lambda Runtime API
     world     an account with Athena, buckets and a deployed guard

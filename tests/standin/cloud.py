@@ -21,6 +21,7 @@ DELAYS = {
     "PutObject": 0.035,
     "CopyObject": 0.05,
     "ListObjectsV2": 0.03,
+    "ListObjectVersions": 0.03,
     "GetQueryExecution": 0.04,
     "BatchGetQueryExecution": 0.05,
 }
@@ -34,6 +35,14 @@ class Call:
     key: str
     request: Request
     at: float
+
+
+class Arguments(dict):
+    """The arguments of a call, and in `caller` the principal id of whoever made it."""
+
+    def __init__(self, arguments, caller):
+        super().__init__(arguments)
+        self.caller = caller
 
 
 def json_response(value, status=200):
@@ -66,6 +75,7 @@ class Cloud:
         self.queries, self.published, self.calls, self.unsupported = {}, [], [], set()
         self.roles, self.delays = dict(ROLES), False
         self.principals = {}  # by access key id; any other key is the guard's
+        self.identity = None  # a principal id that STS gives everyone, in place of that of their access key
         self.functions = {}  # by name, for Invoke
         # May return a Response to send instead of serving the call, or something to await first.
         self.before = lambda call: None
@@ -91,7 +101,7 @@ class Cloud:
 
     async def handle(self, request):
         if routed := self.route(request):
-            (name, args), bucket, key = routed, "", ""
+            name, args, bucket, key = routed[0], Arguments(routed[1], self.caller(request)), "", ""
         else:
             name, bucket, key = s3.operation(request)
         call = Call(name, bucket, key, request, time.time())
@@ -108,8 +118,8 @@ class Cloud:
         response = self.s3.handle(name, bucket, key, request) if bucket else getattr(self, name)(args)
         if inspect.isawaitable(response):
             response = await response
-        if self.delays and name == "ListObjectsV2":
-            await asyncio.sleep(response.body.count(b"<Contents>") * 50e-6)
+        if self.delays and name in ("ListObjectsV2", "ListObjectVersions"):
+            await asyncio.sleep(response.body.count(b"<Key>") * 50e-6)
         return self.after(call) or response
 
     async def Invoke(self, args):
@@ -182,9 +192,15 @@ class Cloud:
     def ChangeMessageVisibilityBatch(self, args):
         return json_response({"Successful": [{"Id": entry["Id"]} for entry in args["Entries"]], "Failed": []})
 
-    def GetCallerIdentity(self, _):
-        arn = f"arn:aws:sts::{ACCOUNT}:assumed-role/manifest-guard/manifest-guard"
-        user = GUARD.removeprefix("AWS:")
+    def GetCallerIdentity(self, args):
+        user = (self.identity or args.caller).removeprefix("AWS:")
+        unique_id, _, session = user.partition(":")
+        name = next((name for name, known in (self.roles | USERS).items() if known == unique_id), "unknown")
+        arn = (
+            f"arn:aws:sts::{ACCOUNT}:assumed-role/{name}/{session}"
+            if session
+            else f"arn:aws:iam::{ACCOUNT}:user/{name}"
+        )
         return query_response(
             "GetCallerIdentity", f"<Account>{ACCOUNT}</Account><Arn>{arn}</Arn><UserId>{user}</UserId>"
         )

@@ -57,6 +57,16 @@ def list_the_analyst(world):
 
 def select(world):
     """A statement that writes no manifest."""
-    query = world.query("SELECT 1", kind="SELECT", names=[], manifest=False)
-    world.results.put(query.key.replace("-manifest", ""), b"rows", ETL)
-    return query
+    return world.select()
+
+
+def keep_versions(world, **changes):
+    """Turns versioning on in the result bucket, and has its policy deny everyone the deletion of a version."""
+    statement = {
+        "Effect": "Deny",
+        "Principal": "*",
+        "Action": "s3:DeleteObjectVersion",
+        "Resource": "arn:aws:s3:::results/athena/*",
+    }
+    world.results.versioned = True
+    world.cloud.s3.policies["results"] = json.dumps({"Version": "2012-10-17", "Statement": [statement | changes]})
