@@ -60,28 +60,6 @@ def test_fault_the_key_changes_during_quarantine(world):
     )
 
 
-def test_fault_a_crash_after_any_write(world):
-    for has_seal in (True, False):
-        for step in range(1, 7):
-            forger = f"AWS:AROAFORGER{has_seal:d}{step}000000000:x"
-            world.function.stop()
-            world.cloud.after = lambda call: None
-            query = world.query(ago=60)
-            if has_seal:
-                world.drain()
-            writes = []
-
-            def crash(call, writes=writes, step=step):
-                if call.name in ("PutObject", "CopyObject", "DeleteObject", "Publish"):
-                    writes.append(call)
-                    if len(writes) == step:
-                        world.function.kill()
-
-            world.cloud.after = crash
-            forge_unseen(world, query, EVIL, forger)
-            world.expect_forged(query.key, EVIL, restored=query if has_seal else None)
-
-
 def test_fault_the_reply_to_a_restore_is_lost(world):
     query, lost = sealed(world), []
 

@@ -1,4 +1,4 @@
-"""Several instances at once, crashes, lost replies, and storms."""
+"""Several instances at once, lost replies, and storms. The Rust handler tests crash the guard at every call."""
 
 import asyncio
 import itertools
@@ -13,13 +13,12 @@ from standin.cloud import outage
 from standin.scenes import EVIL, forge_unseen, sealed, verify
 from standin.world import ETL, STRANGER, lines
 
-WRITES = ("PutObject", "CopyObject", "DeleteObject", "Publish")
 EVIDENCE = ("PutObject vault/evidence/", "CopyObject vault/evidence/")
 
 
 def overtake(world, where):
     """Holds the first such call while a second instance handles the next message."""
-    other = world.deploy("guard")
+    other = world.instance()
     world.cloud.before = hook = on(where, lambda call: asyncio.to_thread(world.deliver, 1, other), times=1)
     world.deliver(1)
     assert hook.hits
@@ -39,6 +38,7 @@ def test_two_instances_seal_one_manifest(world, where):
     world.send(world.queue[0]["body"])
     overtake(world, where)
     world.expect_trusted(query)
+    assert_sealed(world, query)
     assert len({report["id"] for report in world.reports()}) == 1
 
 
@@ -66,24 +66,6 @@ def test_a_forgery_that_lands_while_sealing_is_undone(world):
     world.cloud.after = on("GetObject results/", lambda call: world.results.put(query.key, EVIL, ETL) and None, times=1)
     world.drain()
     world.expect_forged(query.key, EVIL, restored=query)
-
-
-@pytest.mark.parametrize("step", range(1, 6))
-@pytest.mark.parametrize("size", [{"data_events": False}, LARGE], ids=["small", "large"])
-def test_a_crash_while_sealing_is_repaired(world, size, step):
-    query, count = world.query(ago=60, **size), itertools.count(1)
-
-    def crash(call):
-        if call.name in WRITES and next(count) >= step:
-            world.function.kill()
-            return outage(call)
-
-    world.cloud.before = crash
-    world.deliver()
-    heal(world)
-    world.drain()
-    assert_sealed(world, query)
-    world.expect_forged(query.key, forge_unseen(world, query, EVIL), restored=query)
 
 
 @pytest.mark.parametrize("damage", ["gone", "altered"])
