@@ -32,7 +32,7 @@ def forge_unseen(world, query, body, by=ETL, **details):
 
 def verify(world, target, verdict, *checks, flags=(), status=None):
     before = len(world.cloud.calls)
-    done = world.cli("verify", target, "--json", "--wait", "1", *flags)
+    done = world.cli("verify", target, "--json", "--wait", "0", *flags)
     status = status or {"trusted": 0, "unusable": 3}.get(verdict, 1)
     require(
         done.returncode == status,
