@@ -34,6 +34,7 @@ impl Guard {
             let answer = Answer { written: write.time(), received, published: self.gatherer.now() };
             self.vault.put_once(&self.vault.heartbeat_uri(&nonce), Put::new(crate::to_json(&answer))).await?;
         }
+        self.notifier.send_digest().await?;
         Ok(reports.into())
     }
 }

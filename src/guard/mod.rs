@@ -3,7 +3,7 @@
 //! `job` sorts the batch. `settle` is the flow for a manifest, `principal` for any other key, and `deliver` ends both.
 
 mod act;
-mod alerts;
+pub(crate) mod alerts;
 mod canary;
 mod deliver;
 mod deployment;
@@ -76,9 +76,10 @@ pub(crate) struct Handled {
 
 impl Guard {
     pub(crate) fn new(cloud: Cloud, deployment: Deployment, memory_bytes: u64) -> Self {
+        let vault = Vault::new(cloud.store.clone(), &deployment.vault);
         Self {
-            vault: Vault::new(cloud.store.clone(), &deployment.vault),
-            notifier: Notifier::new(&cloud, deployment.channels.clone()),
+            notifier: Notifier::new(&cloud, vault.clone(), deployment.channels.clone()),
+            vault,
             gatherer: Gatherer::new(cloud, Some(&deployment.vault), memory_bytes),
             touched: Mutex::default(),
             deployment,

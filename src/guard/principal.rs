@@ -44,7 +44,10 @@ impl Guard {
             }
         }
         if !findings.is_empty() {
-            progress.reports.push(Draft::on(uri, Some(&write), findings).report(self.gatherer.now()));
+            let report = Draft::on(uri, Some(&write), findings).report(self.gatherer.now());
+            if self.notifier.should_report(&report).await {
+                progress.reports.push(report);
+            }
         }
         Ok(progress)
     }

@@ -1,11 +1,13 @@
 //! The product's nouns. Nothing here does I/O or reads a clock.
 
 pub(crate) mod account;
+pub(crate) mod alert;
 pub(crate) mod arn;
 pub(crate) mod check;
 pub(crate) mod error;
 pub(crate) mod finding;
 pub(crate) mod heartbeat;
+pub(crate) mod incident;
 pub(crate) mod keys;
 pub(crate) mod manifest;
 pub(crate) mod notification;

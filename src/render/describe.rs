@@ -6,13 +6,13 @@ use itertools::Itertools;
 use super::{Detail, Links, Summary, line};
 use crate::model::arn::Arn;
 use crate::model::check::{Check, Class};
+use crate::model::incident::{Incident, is_deletion};
 use crate::model::principal::Request;
 use crate::model::query::QueryState;
 use crate::model::report::{Action, NotChecked, QuerySummary, Report, Test, Verdict};
 use crate::model::text::{clip, counted, span};
 
-const HELD_BACK: &str = "held back: for up to 5 minutes, more alerts like this go only to the verdict topic; \
-    `manifest-guard reports` lists them all";
+const MAX_EXAMPLES: usize = 3;
 
 impl Summary {
     /// Of a report that the guard made and stored.
@@ -41,21 +41,22 @@ impl Summary {
     fn of(report: &Report, links: &Links) -> Self {
         let outcome = outcome(report).map(|outcome| format!(" ({outcome})")).unwrap_or_default();
         let cause = leading_check(report).map(|check| format!(": {check}")).unwrap_or_default();
-        let title = titled(&format!("{}{outcome}{cause}", report.verdict), links);
+        let title = links.title(&format!("{}{outcome}{cause}", report.verdict));
         let facts = [deed(report), original(report), query(&report.query), action(report), files(report)];
         let notes = report.not_checked.iter().map(|gap| format!("not checked: {}", not_checked(*gap)));
         let notes = notes
             .chain(report.evidence.iter().map(|evidence| format!("evidence: {evidence}")))
-            .chain(report.more_held_back.then(|| HELD_BACK.into()));
+            .chain(report.more_held_back.then(|| held_back(report)));
         let findings = report.findings.iter().map(|finding| {
-            Detail::new(&format!("{}: {}", finding.check, finding.message), finding.count, &finding.examples)
+            let examples = &finding.examples[..finding.examples.len().min(MAX_EXAMPLES)];
+            Detail::new(&format!("{}: {}", finding.check, finding.message), finding.count, examples)
         });
         let needs_runbook = !report.retryable && !report.no_manifest;
         Self {
             facts: facts.iter().flatten().map(|fact| line(fact)).collect(),
             findings: findings.collect(),
             notes: notes.map(|note| line(&note)).collect(),
-            runbook: leading_check(report).filter(|_| needs_runbook).map(|check| links.runbook(check)),
+            runbook: leading_check(report).filter(|_| needs_runbook).map(|check| links.page(&check.runbook())),
             ..Self::new(&title, &format!("{}: {}{outcome}", report.verdict, subject(report)))
         }
     }
@@ -65,7 +66,7 @@ impl Summary {
             Test::Alert => "someone ran `manifest-guard selftest --test-alert`, and alerts do reach you here",
             Test::Heartbeat => "the canary's write reached the guard",
         };
-        let title = titled(&format!("TEST {test}, nothing is wrong"), links);
+        let title = links.title(&format!("TEST {test}, nothing is wrong"));
         Self {
             facts: [Some(meaning.into()), deed(report)].iter().flatten().map(|fact| line(fact)).collect(),
             ..Self::new(&title, &format!("test: {} (nothing is wrong)", subject(report)))
@@ -73,15 +74,25 @@ impl Summary {
     }
 }
 
-/// The stack comes last, so that a long name cuts off only itself.
-fn titled(what: &str, links: &Links) -> String {
-    format!("manifest-guard: {what}{}", links.stack.as_ref().map(|stack| format!(" [{stack}]")).unwrap_or_default())
-}
-
 /// The object that a report is about or, if there is none, the query.
 pub(crate) fn subject(report: &Report) -> String {
     let query = || report.query.id.as_ref().map(ToString::to_string);
     report.uri().map(|uri| uri.to_string()).or_else(query).unwrap_or_default()
+}
+
+/// All that a pager shows: the verdict, the outcome, the checks, the principal and the object.
+pub(super) fn one_line(report: &Report) -> String {
+    if report.test == Some(Test::Alert) {
+        return "test alert, nothing is wrong".into();
+    }
+    let outcome = outcome(report).map(|outcome| format!(" ({outcome})")).unwrap_or_default();
+    let by = brief_who(&report.event).map(|who| format!(" by {who}")).unwrap_or_default();
+    format!("{}{outcome}: {}{by} on {}", report.verdict, report.checks().join(", "), subject(report))
+}
+
+fn held_back(report: &Report) -> String {
+    let window = span(Incident::of(report).kind.limits().window);
+    format!("held back: for up to {window}, more like this are left to a digest")
 }
 
 fn outcome(report: &Report) -> Option<&'static str> {
@@ -130,8 +141,8 @@ fn deed(report: &Report) -> Option<String> {
     let event = &report.event;
     let verb = match event.name.as_deref().unwrap_or_default() {
         _ if report.has(Check::DeniedWrite) => "change tried",
+        _ if is_deletion(report) => "deleted",
         "GetObject" | "SelectObjectContent" => "read",
-        name if name.starts_with("ObjectRemoved") => "deleted",
         _ => "written",
     };
     let by = who(event).or_else(|| event.time.map(|_| "an unknown principal".into()))?;

@@ -3,6 +3,9 @@
 //! Email, Slack and the terminal all show one [`Summary`].
 
 mod describe;
+mod digest;
+mod message;
+mod publication;
 #[cfg(test)]
 pub(crate) mod samples;
 pub(crate) mod slack;
@@ -12,16 +15,17 @@ mod tests;
 use std::fmt;
 
 pub(crate) use self::describe::{brief_who, subject};
+#[allow(unused_imports, reason = "the watch function is its caller")]
+pub(crate) use self::publication::notice;
+pub(crate) use self::publication::{alert, digest, fits_sns, verdict};
 use crate::aws::Email;
 use crate::config::{self, BadSetting, Settings};
-use crate::model::check::Check;
 use crate::model::report::Report;
 use crate::model::text::{clip, printable};
 
 // With these limits the largest report, with its email, fits SNS.
 const MAX_LINE_BYTES: usize = 1600;
 const MAX_EXAMPLE_BYTES: usize = 320;
-const MAX_EXAMPLES: usize = 3;
 /// SNS takes a subject of under 100 ASCII characters.
 const MAX_TITLE_BYTES: usize = 99;
 
@@ -56,8 +60,14 @@ impl Links {
         shlex::try_join(words).ok().filter(|command| inert(command, MAX_LINE_BYTES) == *command)
     }
 
-    fn runbook(&self, check: Check) -> String {
-        format!("{}/{}", self.docs_url.as_deref().unwrap_or("docs"), check.runbook())
+    /// A link to a path under `docs/`.
+    fn page(&self, path: &str) -> String {
+        format!("{}/{path}", self.docs_url.as_deref().unwrap_or("docs"))
+    }
+
+    /// A subject line. The stack comes last, so that a long name cuts off only itself.
+    fn title(&self, what: &str) -> String {
+        format!("manifest-guard: {what}{}", self.stack.as_ref().map(|stack| format!(" [{stack}]")).unwrap_or_default())
     }
 }
 
@@ -94,6 +104,10 @@ impl Summary {
         Self { title: ascii.take(MAX_TITLE_BYTES).collect(), headline: line(headline), ..Self::default() }
     }
 
+    pub(crate) fn email(&self) -> Email {
+        Email { text: self.to_string(), subject: self.title.clone() }
+    }
+
     /// For a caller that has its own next step.
     pub(crate) fn without_next(self) -> Self {
         Self { next: None, ..self }
@@ -101,8 +115,9 @@ impl Summary {
 }
 
 impl Detail {
+    /// `count` is the number of things, of which `examples` are the first.
     fn new(text: &str, count: usize, examples: &[String]) -> Self {
-        let mut shown: Vec<_> = examples.iter().take(MAX_EXAMPLES).map(|it| inert(it, MAX_EXAMPLE_BYTES)).collect();
+        let mut shown: Vec<_> = examples.iter().map(|it| inert(it, MAX_EXAMPLE_BYTES)).collect();
         if (1..count).contains(&shown.len()) {
             shown.push(format!("and {} more", count - shown.len()));
         }
@@ -139,11 +154,6 @@ impl fmt::Display for Summary {
         self.runbook.iter().try_for_each(|runbook| writeln!(out, "  runbook: {runbook}"))?;
         self.next.iter().try_for_each(|next| writeln!(out, "  next: {next}"))
     }
-}
-
-pub(crate) fn email(report: &Report, links: &Links) -> Email {
-    let summary = Summary::of_alert(report, links);
-    Email { text: summary.to_string(), subject: summary.title }
 }
 
 /// A report of the guard's, for the terminal. It ends in a line feed.

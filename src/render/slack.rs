@@ -1,54 +1,15 @@
-//! What comes down the alert topic, as a Slack message in Block Kit.
+//! A summary as a Slack message in Block Kit.
 
 use itertools::Itertools;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Links, Summary, line};
+use super::Summary;
 
 /// Slack takes 3,000 characters a section, and 50 blocks a message.
 const MAX_SECTION_BYTES: usize = 2990;
 const MAX_SECTIONS_OF_FINDINGS: usize = 4;
-const MAX_OTHER_LINES: usize = 20;
-
-/// A CloudWatch alarm's change of state.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Alarm {
-    alarm_name: String,
-    alarm_description: Option<String>,
-    new_state_value: String,
-    new_state_reason: Option<String>,
-    state_change_time: Option<String>,
-    region: Option<String>,
-}
 
 impl Summary {
-    /// Of a message on the alert topic. What is neither a report nor an alarm is passed on, so that nothing is lost.
-    pub(crate) fn of_message(message: &str, links: &Links) -> Self {
-        if let Ok(report) = serde_json::from_str(message) {
-            Self::of_alert(&report, links)
-        } else if let Ok(alarm) = serde_json::from_str(message) {
-            Self::of_alarm(alarm)
-        } else {
-            let facts = message.lines().take(MAX_OTHER_LINES).map(line).collect();
-            Self { facts, ..Self::new("manifest-guard: a message on the alert topic", "It is no report or alarm:") }
-        }
-    }
-
-    fn of_alarm(alarm: Alarm) -> Self {
-        let Alarm { alarm_name: name, new_state_value: state, .. } = &alarm;
-        let (headline, advice) = match state.as_str() {
-            "ALARM" => (format!("alarm: {name}"), alarm.alarm_description),
-            "OK" => (format!("recovered: {name}"), None),
-            _ => (format!("alarm is {state}: {name}"), alarm.alarm_description),
-        };
-        let details = [("why", alarm.new_state_reason), ("at", alarm.state_change_time), ("region", alarm.region)];
-        let details = details.into_iter().filter_map(|(label, text)| Some(format!("{label}: {}", text?)));
-        let facts = advice.into_iter().chain(details).map(|fact| line(&fact)).collect();
-        Self { facts, ..Self::new(&format!("manifest-guard: {headline}"), &headline) }
-    }
-
     /// The webhook's payload. A stranger's text is only ever `plain_text`, in which nothing is a mention or a link.
     pub(crate) fn slack(&self) -> Value {
         let findings = self.findings.iter().flat_map(|finding| {

@@ -6,6 +6,7 @@ use strum::VariantArray;
 use super::samples::{HOSTILE, finding, forged, hostile, links, trusted};
 use super::*;
 use crate::model::arn::Arn;
+use crate::model::check::Check;
 use crate::model::finding::{Findings, Tally};
 use crate::model::object::{DataFile, ETag};
 use crate::model::principal::{PrincipalId, Request};
@@ -15,7 +16,7 @@ use crate::model::text::is_unprintable;
 use crate::model::uri::S3Uri;
 
 fn mail(report: &Report) -> String {
-    let Email { subject, text } = email(report, &links());
+    let Email { subject, text } = Summary::of_alert(report, &links()).email();
     format!("Subject: {subject}\n\n{text}")
 }
 
@@ -164,7 +165,7 @@ const FILLERS: [char; 8] = ['a', '\0', '"', '\\', '&', '\u{7f}', '\u{202e}', 'ðŸ
 fn the_worst_report_with_its_email_fits_sns() {
     let links = Links { stack: Some("Ã©\n".repeat(64)), docs_url: Some("h".repeat(4096)), ..links() };
     for report in FILLERS.map(worst) {
-        let Email { subject, text } = email(&report, &links);
+        let Email { subject, text } = Summary::of_alert(&report, &links).email();
         let message = json!({ "default": report.to_json(), "email": text }).to_string();
         assert!(message.len() < 262_144 - 256, "{} bytes leave no room for the attributes", message.len());
         assert!(subject.len() < 100 && subject.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{subject}");

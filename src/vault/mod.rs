@@ -1,5 +1,6 @@
 //! The vault's layout, and how each thing in it is written.
 
+pub(crate) mod alerts;
 pub(crate) mod archive;
 
 use std::sync::Arc;

@@ -1,7 +1,7 @@
 """Every test here drives the built binaries against the stand-in, from outside."""
 
 import pytest
-from schema import REPORT
+from schema import REPORT, validate_alert
 
 from standin.cloud import Cloud
 from standin.world import World
@@ -19,5 +19,7 @@ def world(cloud):
         yield world
         print(world.function.log()[-4000:])  # pytest shows it if the test failed
         world.check_conduct()
-        for report in world.reports()[-20:] + world.reports(topic="alerts"):
+        for report in world.reports()[-20:]:
             REPORT.validate(report)
+        for alert in world.messages("alerts"):
+            validate_alert(alert)

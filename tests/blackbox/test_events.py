@@ -138,4 +138,4 @@ def test_one_principals_storm_does_not_silence_anothers_alert(world):
     world.results.put("athena/junk/last", b"x", ANALYST)
     world.drain()
     world.expect("athena/junk/last", "untrusted", "unlisted-writer")
-    assert len(world.reports(topic="alerts")) == 6
+    assert len({alert["incident"] for alert in world.reports(topic="alerts")}) == 2

@@ -85,13 +85,13 @@ def test_fault_the_verdict_topic_is_down(world):
     assert world.dead_letters, "the event was dropped with its report unsent"
 
 
-def test_fault_a_storm_is_grouped_for_people_only(world):
+def test_fault_a_storm_is_sampled_and_hides_no_forgery(world):
     query = sealed(world)
     for n in range(500):
         world.results.put(f"athena/junk/{n}", b"x", f"{STRANGER}-{n}")
     world.results.put(query.key, EVIL, ANALYST)
     world.drain()
-    assert len({r["id"] for r in world.reports()}) == 502, "the verdict topic lacks reports"
+    assert len(world.reports()) <= 2 + 2 * 5, "five writes are reported, and five more if the window turns"
     assert len(world.reports(topic="alerts")) <= 20, f"{len(world.reports(topic='alerts'))} alerts went to people"
     assert any(report.get("more_held_back") for report in world.reports(topic="alerts")), (
         "nothing says that alerts were held back"

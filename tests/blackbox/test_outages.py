@@ -173,10 +173,10 @@ def test_the_alert_topics_outage_holds_back_no_verdict_and_counts_no_alert(world
     for n in range(5):
         world.results.put(f"athena/junk/{n}", b"x", STRANGER)
     world.deliver()
-    assert len(world.reports()) == len(world.queue) == 5
+    assert (len(world.reports()), len(world.queue)) == (5, 1), "the one that claimed the alert comes again"
     heal(world)
     world.drain()
-    assert [alert.get("more_held_back", False) for alert in world.reports(topic="alerts")] == [False] * 4 + [True]
+    assert [alert.get("more_held_back", False) for alert in world.reports(topic="alerts")] == [True]
 
 
 def test_a_topic_that_denies_keeps_the_event(world):

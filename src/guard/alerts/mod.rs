@@ -1,17 +1,34 @@
-//! Sends a report to the verdict topic, and to the alert topic if people must hear of it.
+//! Sends each report to the verdict topic, and to the alert topic as far as the limits allow.
+//!
+//! An alert first claims a place in its `budget`. What finds none leaves a note in the vault, and the next `digest`
+//! tells of it. Before any of that, `sampling` thins out storms of events that show no sign of tampering.
 
-mod groups;
+mod budget;
+mod digest;
+mod sampling;
+mod window;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures_util::join;
 
-use self::groups::Groups;
-use crate::aws::{Clock, Cloud, Publication, Topics};
+use self::budget::{Budget, Claim};
+use self::sampling::{Counter, Sampler};
+use crate::aws::{Clock, Cloud, Topics};
 use crate::config::{self, BadSetting, Settings};
+use crate::lock;
+use crate::model::alert::HeldReport;
+use crate::model::check::Check;
 use crate::model::error::Error;
-use crate::model::report::{Report, Test};
+use crate::model::incident::{Incident, IncidentKind};
+use crate::model::report::{Action, Report, Test};
 use crate::render::{self, Links};
+use crate::vault::Vault;
+use crate::vault::alerts::{Note, NoteName, Rank};
+
+/// How long an alert waits for the vault before it goes out without it.
+const VAULT_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Channels {
@@ -33,46 +50,115 @@ impl Channels {
 pub(crate) struct Notifier {
     topics: Arc<dyn Topics>,
     clock: Clock,
+    vault: Vault,
     channels: Channels,
-    groups: Groups,
+    forgeries: Budget,
+    tampering: Budget,
+    no_tampering: Budget,
+    sampler: Mutex<Sampler>,
+    counter: Mutex<Counter>,
 }
 
 impl Notifier {
-    pub(crate) fn new(cloud: &Cloud, channels: Channels) -> Self {
-        Self { topics: cloud.topics.clone(), clock: cloud.clock.clone(), channels, groups: Groups::default() }
+    pub(crate) fn new(cloud: &Cloud, vault: Vault, channels: Channels) -> Self {
+        Self {
+            topics: cloud.topics.clone(),
+            clock: cloud.clock.clone(),
+            vault,
+            channels,
+            forgeries: Budget::default(),
+            tampering: Budget::default(),
+            no_tampering: Budget::default(),
+            sampler: Mutex::default(),
+            counter: Mutex::default(),
+        }
     }
 
-    /// One topic's outage does not hold back the other.
+    /// It is safe to call this again after an error or a crash. One topic's outage does not hold back the other.
     pub(crate) async fn send(&self, report: &Report) -> Result<(), Error> {
         if report.test == Some(Test::Alert) {
-            return self.topics.publish(self.alert(report)).await;
+            return self.publish_alert(report).await;
         }
-        let verdict = self.topics.publish(publication(&self.channels.verdict_topic, report));
-        let (verdict, alert) = join!(verdict, self.alert_unless_held_back(report));
+        let verdict = self.topics.publish(render::verdict(&self.channels.verdict_topic, report));
+        let (verdict, alert) = join!(verdict, self.alert_within_limits(report));
         alert.and(verdict)
     }
 
-    async fn alert_unless_held_back(&self, report: &Report) -> Result<(), Error> {
+    /// Whether a report with no sign of tampering, on anything but a manifest's write, is worth sending and filing.
+    /// If it is not, it has been logged and counted.
+    pub(crate) async fn should_report(&self, report: &Report) -> bool {
+        let incident = Incident::of(report);
+        if incident.kind.is_tampering() || lock(&self.sampler).admits((self.clock)(), &incident, report) {
+            return true;
+        }
+        tracing::warn!(
+            incident = incident.key,
+            event = report.event.name,
+            principal = report.event.principal.as_ref().map(|who| who.as_str()),
+            uri = render::subject(report),
+            "counted, not reported"
+        );
+        self.count_for_digest(report, &incident).await;
+        false
+    }
+
+    async fn alert_within_limits(&self, report: &Report) -> Result<(), Error> {
         if !report.is_alert() {
             return Ok(());
         }
-        let group = self.groups.of(report, (self.clock)());
-        // One at a time, so that only what was sent is counted.
-        let mut group = group.lock().await;
-        if let Some(more_held_back) = group.admit(report, (self.clock)()) {
-            self.topics.publish(self.alert(&Report { more_held_back, ..report.clone() })).await?;
-            group.count(report, (self.clock)());
+        let incident = Incident::of(report);
+        let budget = match incident.kind {
+            IncidentKind::Forgery => &self.forgeries,
+            IncidentKind::Tampering => &self.tampering,
+            IncidentKind::NoTampering => &self.no_tampering,
+        };
+        match budget.claim(&self.vault, &self.clock, &incident, &report.id).await {
+            Claim::AlreadySent => {}
+            Claim::Granted { is_last } => {
+                self.publish_alert(&Report { more_held_back: is_last, ..report.clone() }).await?;
+                budget.mark_sent((self.clock)(), &incident, &report.id).await;
+            }
+            // Tampering must not go untold, so a note that cannot be written is an error, and the event comes again.
+            Claim::HeldBack if incident.kind.is_tampering() => self.put_note(report, &incident, 1).await?,
+            Claim::HeldBack => self.count_for_digest(report, &incident).await,
         }
         Ok(())
     }
 
-    fn alert(&self, report: &Report) -> Publication<'_> {
-        let email = Some(render::email(report, &self.channels.links));
-        Publication { email, ..publication(&self.channels.alert_topic, report) }
+    async fn publish_alert(&self, report: &Report) -> Result<(), Error> {
+        self.topics.publish(render::alert(&self.channels.alert_topic, &self.channels.links, report)).await
+    }
+
+    /// These counts are approximate, so a note that is lost is no error.
+    async fn count_for_digest(&self, report: &Report, incident: &Incident) {
+        let due = lock(&self.counter).count((self.clock)(), incident);
+        if let Some(count) = due
+            && let Err(error) = within_vault_timeout(self.put_note(report, incident, count)).await
+        {
+            tracing::warn!(incident = incident.key, "the next digest will count {count} events too few: {error}");
+        }
+    }
+
+    async fn put_note(&self, report: &Report, incident: &Incident, count: u64) -> Result<(), Error> {
+        let sealed = is_about_a_sealed_result(report);
+        let rank = match incident.kind {
+            IncidentKind::NoTampering => Rank::Other,
+            _ if sealed => Rank::Sealed,
+            IncidentKind::Forgery => Rank::Forgery,
+            IncidentKind::Tampering => Rank::Tampering,
+        };
+        let name =
+            NoteName { time: (self.clock)(), rank, incident: incident.key.clone(), report: report.id.clone(), count };
+        let report = HeldReport { id: report.id.clone(), uri: render::subject(report), sealed };
+        self.vault.put_note(&name, &Note { incident: incident.clone(), report }).await
     }
 }
 
-fn publication<'a>(topic: &'a str, report: &Report) -> Publication<'a> {
-    let attributes = [("verdict", report.verdict.into_str()), ("severity", report.severity().into_str())];
-    Publication { topic, json: report.to_json(), email: None, attributes }
+fn is_about_a_sealed_result(report: &Report) -> bool {
+    report.action == Action::Restored || report.has(Check::Replaced) || report.has(Check::ChangedFile)
+}
+
+async fn within_vault_timeout(work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    let timed = tokio::time::timeout(VAULT_TIMEOUT, work).await;
+    timed.unwrap_or_else(|_| Err(Error::Transient("the vault did not answer in time".into())))
 }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::Time;
+use crate::model::alert::AlertDigest;
 use crate::model::query::{Execution, QueryId};
 use crate::model::report::Report;
 use tokio::time::Instant;
@@ -37,6 +38,7 @@ pub struct Account {
     /// Unique ids and their ARNs.
     pub principals: Vec<(String, String)>,
     pub published: Vec<Published>,
+    pub digests: Vec<AlertDigest>,
     pub calls: Vec<Call>,
     /// How long the way to AWS, or back, takes. If absent, every call takes the same time.
     pub latency: Option<Box<dyn FnMut() -> Duration + Send>>,

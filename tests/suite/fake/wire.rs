@@ -243,7 +243,10 @@ impl aws::Topics for Process {
     async fn publish(&self, Publication { topic, json, email, attributes }: Publication<'_>) -> Result<(), Error> {
         assert!(json.len() + email.as_ref().map_or(0, |it| it.text.len()) < MAX_SNS_BYTES, "too large for SNS");
         let publish = |account: &mut Account, _| {
-            let (report, after_changes) = (serde_json::from_str(&json).unwrap(), account.s3.changes.len());
+            let Ok(report) = serde_json::from_str(&json) else {
+                return account.digests.push(serde_json::from_str(&json).expect("a report or a digest"));
+            };
+            let after_changes = account.s3.changes.len();
             let has_email = email.is_some();
             account.published.push(Published { topic: topic.into(), report, attributes, has_email, after_changes });
         };

@@ -1,5 +1,6 @@
 //! The guard, from a batch of messages to reports and changes in the bucket.
 
+mod alerts;
 mod budgets;
 mod faults;
 mod listing;

@@ -1,4 +1,4 @@
-//! Who wrote, as IAM tells it, and how often people hear of it.
+//! Who wrote, as IAM tells it.
 
 use crate::config::WRITERS;
 use crate::guard::Handled;
@@ -74,31 +74,4 @@ async fn iams_failure_does_not_stop_a_writer_who_is_listed_by_id() {
         world.aws.fail(mishap, |call| call.op == Op::Iam);
         assert_eq!(gist(&world.handle([&world.ctas().await.1]).await.reports), ["trusted"]);
     }
-}
-
-#[tokio::test(start_paused = true)]
-async fn five_alike_alerts_go_out_in_five_minutes_whatever_the_session_name() {
-    let world = World::new();
-    let sessions = || (0..12).map(|number| format!("{STRANGER}{number}"));
-    let held_back = || Vec::from_iter(world.published(ALERTS).iter().map(|alert| alert.more_held_back));
-    write_as(&world, sessions()).await;
-    assert_eq!(held_back(), [false, false, false, false, true]);
-    assert_eq!(world.published(VERDICTS).len(), 12);
-    assert!(world.aws.account().published.iter().all(|it| it.has_email == (it.topic == ALERTS)));
-
-    write_as(&world, [new_role(0)]).await;
-    assert_eq!(held_back().len(), 6, "another principal is another group");
-    sleep(seconds(300)).await;
-    write_as(&world, sessions()).await;
-    assert_eq!(held_back().len(), 11);
-}
-
-#[tokio::test(start_paused = true)]
-async fn an_alert_that_was_not_sent_does_not_count() {
-    let world = World::new();
-    world.aws.fail(Mishap::Outage, |call| call.target == ALERTS);
-    assert_eq!(write_as(&world, [STRANGER; 5]).await.failed.len(), 5);
-    world.aws.recover();
-    world.drain().await;
-    assert_eq!(world.published(ALERTS).len(), 5);
 }

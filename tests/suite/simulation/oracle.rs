@@ -6,7 +6,10 @@ use std::collections::BTreeSet;
 
 use crate::config::Mode;
 use crate::model::check::Check;
+use crate::model::incident::{Incident, is_deletion};
+use crate::model::keys;
 use crate::model::object::{DataFile, Digest};
+use crate::model::principal::PrincipalId;
 use crate::model::report::{Action, Report, Verdict};
 use crate::model::uri::S3Uri;
 use itertools::Itertools;
@@ -136,7 +139,7 @@ impl Oracle<'_> {
             promise!("3 evidence-first", is_kept, "{change:?}");
         }
         for change in changes {
-            let is_final = is_in(change, "") && !is_in(change, "records/");
+            let is_final = is_in(change, "") && !is_in(change, "records/") && !is_in(change, "alerts/claims/");
             promise!("3 written-once", !is_final || change.displaced.is_none(), "{change:?}");
             promise!("3 verify-only-reads", change.by != VERIFIER, "{change:?}");
         }
@@ -155,7 +158,7 @@ impl Oracle<'_> {
             let is_manifest = change.uri == query.manifest() && change.wrote.is_some();
             let is_known = query.course != Course::Foreign;
             let due = [
-                (Check::UnlistedWriter, change.by == STRANGER),
+                (Check::UnlistedWriter, change.by == STRANGER && (is_manifest || !self.may_be_only_counted(change))),
                 (Check::LateWrite, is_manifest && is_known && change.at > query.completed() + seconds(5)),
                 (Check::UnknownQuery, is_manifest && !is_known),
             ];
@@ -178,16 +181,37 @@ impl Oracle<'_> {
         Ok(())
     }
 
+    /// Of a principal's deletions, or its writes that are no manifest's, only five need be reported.
+    fn may_be_only_counted(&self, change: &Change) -> bool {
+        let is_alike = |it: &&Report| {
+            it.is_alert()
+                && it.event.principal == Some(PrincipalId::new(&change.by))
+                && is_deletion(it) == change.wrote.is_none()
+        };
+        self.verdicts.iter().filter(is_alike).unique_by(|it| &it.id).count() >= 5
+    }
+
+    /// Tampering needs a note of its own. For anything else, a note or an alert of the same incident will do.
+    fn is_left_to_a_digest(&self, report: &Report) -> bool {
+        let incident = Incident::of(report);
+        if incident.kind.is_tampering() {
+            return self.has_note(&report.id);
+        }
+        self.has_note(&incident.key) || self.alerts.iter().any(|alert| Incident::of(alert).key == incident.key)
+    }
+
+    fn has_note(&self, part_of_name: &str) -> bool {
+        self.account.s3.under("s3://vault/alerts/notes/", "").any(|(uri, _)| uri.contains(part_of_name))
+    }
+
     fn no_alert_is_lost(&self) -> Kept {
         promise!("4 queue-empties", self.account.queue.dead.is_empty(), "{:?}", self.account.queue.dead);
-        let likeness = |it: &Report| (it.event.principal.clone(), gist([it]));
         let identity =
             |it: &Report| (it.event.request_id.clone(), it.object.key.clone(), it.object.etag.clone(), gist([it]));
         let filed: BTreeSet<_> =
             self.account.s3.under("s3://vault/reports/", "").map(|(uri, _)| &uri[uri.len() - 16..]).collect();
-        let is_sent = |report: &Report| {
-            self.alerts.iter().any(|it| it.id == report.id || it.more_held_back && likeness(it) == likeness(report))
-        };
+        let is_sent =
+            |report: &Report| self.alerts.iter().any(|it| it.id == report.id) || self.is_left_to_a_digest(report);
         // If a report must be sent again, a fuller one on the same write may take its place.
         for report in self.verdicts.iter().filter(|it| it.is_alert() && !it.has(Check::CannotVerify)) {
             let says_it = |it: &&Report| {
@@ -198,7 +222,11 @@ impl Oracle<'_> {
             let tellings = || self.verdicts.iter().filter(says_it);
             promise!("4 alert-sent", tellings().any(is_sent), "{report:?}");
             let is_filed = tellings().any(|it| filed.contains(it.id.as_str()));
-            promise!("4 alert-filed", is_filed || limit_denial(self.account), "{report:?}");
+            // An event that comes again after a crash is sampled afresh, and may then only be counted.
+            let is_manifest_write = report.uri().is_some_and(|uri| keys::is_manifest(&uri)) && !is_deletion(report);
+            let is_sampled = !is_manifest_write && !Incident::of(report).kind.is_tampering();
+            let is_counted = is_sampled && self.has_note(&Incident::of(report).key);
+            promise!("4 alert-filed", is_filed || is_counted || limit_denial(self.account), "{report:?}");
         }
         let identities = Vec::from_iter(self.verdicts.iter().map(|it| (&it.id, identity(it))));
         for ((id, one), (other_id, other)) in identities.iter().tuple_combinations() {
