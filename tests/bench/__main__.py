@@ -1,4 +1,4 @@
-"""Times the release binaries beside a Python baseline, on simulated AWS. Exits 1 if a goal is missed."""
+"""Times the release binaries on simulated AWS, beside their floors. Exits 1 if a goal is missed."""
 
 import argparse
 import sys
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from standin.world import Unmet
 
-from . import cost, page
+from . import cost, page, shapes
 from .commands import COMMANDS
 from .guard import GOALS, LIMITS, SHAPES
-from .readers import READERS
+from .readers import CLI, FUNCTION
 from .rig import Subject
 
-TABLES = {"goals": GOALS, "shapes": SHAPES, "limits": LIMITS, "readers": READERS, "commands": COMMANDS}
+TABLES = {"goals": GOALS, "shapes": SHAPES, "limits": LIMITS, "cli": CLI, "function": FUNCTION, "commands": COMMANDS}
 
 
 def arguments():
@@ -25,8 +25,13 @@ def arguments():
     parser.add_argument(
         "--bin", type=Path, default="target/release", help="the binaries' folder (default: %(default)s)"
     )
-    parser.add_argument("--write", action="store_true", help="put each table that ran in full in docs/performance.md")
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument("--write", action="store_true", help="put each table that ran in full in docs/performance.md")
+    purpose.add_argument(
+        "--small", action="store_true", help="only check the answers, at a hundredth of the large sizes"
+    )
     options = parser.parse_args()
+    shapes.is_small = options.small
     subject = Subject.built_in(options.bin.resolve())
     for binary in (*subject.handler, *subject.cli):
         if not Path(binary).is_file():
@@ -56,20 +61,21 @@ def take(rows, subject, problems):
             continue
         figures.append(figure)
         print(page.line(row.name, page.cells(figure)), flush=True)
-        if not figure.is_met:
+        if not figure.is_met and not shapes.is_small:
             problems.append(f"missed: {row.name}")
     return figures
 
 
 def main():
     subject, words, writes = arguments()
-    blocks, whole, problems = {"machine": page.machine()}, {}, []
+    build = Path(subject.cli[0]).parent.name
+    blocks, problems = {"machine": f"{page.machine()} The binaries are the {build} build."}, []
     print(blocks["machine"])
     for name, table in TABLES.items():
         if rows := pick(name, words):
             print("\n" + page.line(name.upper(), page.COLUMNS), flush=True)
             if len(figures := take(rows, subject, problems)) == len(table):
-                whole[name], blocks[name] = figures, page.table(figures)
+                blocks[name] = page.table(figures)
     if not words or "cost" in words:
         try:
             blocks["cost"] = cost.describe(cost.count(subject))
@@ -80,12 +86,8 @@ def main():
         problems.append("no table ran in full, so nothing was written")
     elif writes:
         page.rewrite(blocks)
-        if "goals" in whole:
-            from . import chart  # matplotlib takes a while to load
-
-            chart.draw(whole["goals"])
         print(f"\nrewrote in {page.PAGE.name}: {', '.join(blocks)}")
-    print("\n" + ("\n".join(problems) or "every goal is met"))
+    print("\n" + ("\n".join(problems) or ("every answer is right" if shapes.is_small else "every goal is met")))
     return bool(problems)
 
 

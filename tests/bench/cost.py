@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
+from functools import partial
 
 from standin.cloud import Cloud
-from standin.scenes import sealed
-from standin.world import ETL, require
+from standin.world import require
 
 from .guard import FUNCTION_MB
 from .page import markdown
@@ -13,7 +13,7 @@ from .rig import Rig
 
 GB, MILLION = 2**30, 1_000_000
 
-# By variable: what is counted, and an example of its list price in dollars for a million.
+# What is counted, and an example of its list price in dollars for a million.
 PRICES = {
     "get": ("S3 GET and HEAD requests", 0.40),
     "put": ("S3 PUT and LIST requests", 5.00),
@@ -30,6 +30,8 @@ BILLED_AS = {
     "HeadObject": "get",
     "PutObject": "put",
     "ListObjectsV2": "put",
+    "ListObjectVersions": "put",
+    "GetBucketOwnershipControls": "get",
     "Publish": "sns",
     "GetQueryExecution": "athena",
     "BatchGetQueryExecution": "athena",
@@ -43,7 +45,7 @@ def _invocation(rig, function, invoke):
         invoke()
     used = Counter(invoke=1, run=math.ceil(sample.ms) / 1000 * FUNCTION_MB / 1024)
     used["log"] = (len(function.log()) - logged) / 1024
-    used["keep"] = sum(len(rig.vault.current(key).body) for key in rig.vault.versions.keys() - kept) / 1024
+    used["keep"] = sum(len(key) + len(rig.vault.current(key).body) for key in rig.vault.versions.keys() - kept) / 1024
     for name, count in sample.calls.items():
         require(name in BILLED_AS, f"{name} has no price here")
         used[BILLED_AS[name]] += count
@@ -51,29 +53,27 @@ def _invocation(rig, function, invoke):
 
 
 def count(subject):
-    """Gives what the guard uses for a CTAS of three files, each event in a batch of its own, and what `verify` adds."""
+    """Gives what the guard uses for each kind of query, each event in a batch of its own, and what `verify` adds."""
     with Rig(subject, Cloud()) as rig:
-        verifier = rig.deploy("verify")
-        verifier.invoke({"query_id": sealed(rig).id})  # both functions are warm now
-        query, guard = rig.query(), Counter()
-        rig.results.put(query.key.replace("-manifest.csv", ".metadata"), b"columns", ETL)
-        for _ in range(len(rig.queue)):
-            guard += _invocation(rig, rig.function, lambda: rig.deliver(1)) + Counter(sqs=SQS_REQUESTS_AN_EVENT)
-        rig.expect_trusted(query)
-        verify = _invocation(rig, verifier, lambda: verifier.invoke({"query_id": query.id}))
-        require(not verifier.error, f"verify failed: {verifier.error}")
-        return {"guard": guard, "verify": verify}
+        verifier, uses = rig.deploy("verify"), {}
+        verifier.invoke({"query_id": rig.sealed().id})  # both functions are warm now
+        for kind, run in (("CTAS", partial(rig.query, metadata=True)), ("SELECT", rig.select)):
+            query, uses[kind] = run(), Counter()
+            while rig.queue:
+                uses[kind] += _invocation(rig, rig.function, partial(rig.deliver, 1)) + Counter(
+                    sqs=SQS_REQUESTS_AN_EVENT
+                )
+            uses[f"verify a {kind}"] = _invocation(rig, verifier, partial(verifier.invoke, {"query_id": query.id}))
+            require(not verifier.error, f"verify failed: {verifier.error}")
+        rig.expect_quiet()
+        return uses
 
 
 def describe(uses):
     rows = [
-        (what, f"`{name}`", *(f"{used[name]:.3g}" for used in uses.values()), f"${price:.2f}")
+        (what, *(f"{used[name]:.3g}" for used in uses.values()), f"${price:.2f}")
         for name, (what, price) in PRICES.items()
     ]
-    formulas = []
-    for who, used in uses.items():
-        terms = " + ".join(f"{used[name]:.3g} {name}" for name, (_, price) in PRICES.items() if used[name] and price)
-        total = sum(used[name] * price for name, (_, price) in PRICES.items())
-        formulas.append(f"    {who:6} = {terms}\n{'':10} = ${total:.0f} at the example prices")
-    header = ("for one query", "variable", *uses, "example price of a million")
-    return "\n\n".join([markdown(header, rows), "A million queries cost:", "\n".join(formulas)])
+    totals = (sum(used[name] * price for name, (_, price) in PRICES.items()) for used in uses.values())
+    rows.append(("**A million queries**", *(f"**${total:.0f}**" for total in totals), ""))
+    return markdown(("for one query", *uses, "example price of a million"), rows)

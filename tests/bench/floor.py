@@ -6,10 +6,8 @@ page, however many it has, because all of them can be asked for at once.
 
 from standin.cloud import DELAYS, OTHER_DELAY
 
-from .listings import PAGE_KEYS
-
-MS_A_KEY = 0.05
-ATHENA_BATCH, BATCHES_A_SECOND = 50, 20
+MS_A_KEY, PAGE_KEYS = 0.05, 1000
+ATHENA_BATCH, BATCHES_A_SECOND = 50, 10
 
 
 def trip(*calls):
@@ -17,15 +15,19 @@ def trip(*calls):
 
 
 def page(keys):
-    return trip("ListObjectsV2") + min(keys, PAGE_KEYS) * MS_A_KEY
+    return trip("ListObjectsV2", "ListObjectVersions") + min(keys, PAGE_KEYS) * MS_A_KEY
 
 
-GET, SAVE, ATHENA, INVOKE = trip("GetObject"), trip("PutObject"), trip("GetQueryExecution"), trip("Invoke")
+GET, PUT, ATHENA, INVOKE = trip("GetObject"), trip("PutObject"), trip("GetQueryExecution"), trip("Invoke")
 PUBLISH = trip("Publish", "PutObject")
 
-# The record has the query's facts by then, so Athena is not awaited.
-UNDO = GET + SAVE + SAVE
+# A record may name only what is stored, and a report only what is on record: seal objects, then record, then publish.
+SAVE_AND_PUBLISH = PUT + PUT + PUBLISH
+# The record has the query's facts by then, so Athena is not awaited. The evidence and the intent, then the restore.
+UNDO = GET + PUT + PUT
 REDELIVERY = GET + PUBLISH
+# The receipt is put before the key's receipts are listed, so that of two instances one sees both writes.
+RECEIPT = PUT + page(1)
 
 # The days, then their reports.
 COUNT_REPORTS = page(0) + page(PAGE_KEYS)
@@ -33,18 +35,18 @@ READ_REPORTS = page(0) + page(0) + GET
 
 
 def _read_default_folder(keys):
-    """The manifest, then `touched/`. The first page goes with the manifest; the others are split at its entries."""
-    return max(GET + GET, page(keys)) if keys <= PAGE_KEYS else GET + page(keys)
+    """The manifest, then its files and the receipts of the engine id in their names."""
+    return GET + page(keys)
 
 
 def seal(keys):
     """A CTAS in its default folder, which the manifest's key names, so Athena is asked meanwhile."""
-    return max(ATHENA, _read_default_folder(keys)) + SAVE + PUBLISH
+    return max(ATHENA, _read_default_folder(keys)) + SAVE_AND_PUBLISH
 
 
 def seal_elsewhere(keys):
     """Only Athena can say where to list."""
-    return ATHENA + page(keys) + SAVE + PUBLISH
+    return ATHENA + page(keys) + SAVE_AND_PUBLISH
 
 
 def verify(keys):
@@ -52,8 +54,11 @@ def verify(keys):
     return ATHENA + _read_default_folder(keys)
 
 
-def verify_elsewhere(keys):
-    return ATHENA + GET + page(keys)
+# Athena names the result. Its versions, its receipts and the bucket's policy are then read together.
+VERIFY_SELECT = ATHENA + page(1)
+VERIFY_REUSED = ATHENA + VERIFY_SELECT
+# The default folder is listed beside the manifest's read, and no receipt is needed.
+VERIFY_OWN_CTAS = ATHENA + page(3)
 
 
 def _in_batches(queries, in_a_row):

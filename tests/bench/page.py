@@ -8,7 +8,7 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
 TIMES = "\N{MULTIPLICATION SIGN}"
-COLUMNS = ("baseline", "ours", "ratio", "goal", "floor", "calls", "CPU", "stand-in CPU", "peak")
+COLUMNS = ("measured", "floor", "over floor", "goal", "calls", "CPU", "stand-in CPU", "peak")
 
 
 def _suffix(unit):
@@ -23,8 +23,8 @@ def amount(value, unit):
 
 def goal(figure):
     row = figure.row
-    if row.times_better:
-        text = f"{row.times_better:g}{TIMES}"
+    if row.near_floor:
+        text = f"≤ {row.near_floor:g}{TIMES}"
     else:
         text = f"≤ {row.at_most:,}{_suffix(row.unit)}" if row.at_most else ""
     return text if figure.is_met else f"{text} MISSED"
@@ -33,11 +33,15 @@ def goal(figure):
 def cells(figure):
     """One for each of COLUMNS. The last four explain a time, so only a time has them."""
     row, sample = figure.row, figure.sample
-    ratio = amount(figure.ratio, "times")
-    figures = [amount(figure.theirs, row.unit), amount(figure.ours, row.unit), ratio, goal(figure)]
+    figures = [
+        amount(figure.value, row.unit),
+        amount(row.floor, "ms"),
+        amount(figure.over_floor, "times"),
+        goal(figure),
+    ]
     causes = [f"{sample.calls.total():,}", amount(sample.cpu_ms, "ms"), amount(sample.standin_ms, "ms")]
     causes.append(amount(sample.peak_mb or None, "MB"))
-    return [*figures, amount(row.floor, "ms"), *(causes if row.unit == "ms" else [""] * len(causes))]
+    return [*figures, *(causes if row.unit == "ms" else [""] * len(causes))]
 
 
 def line(name, texts):

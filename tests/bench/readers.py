@@ -1,36 +1,109 @@
 """The rows of `verify`: through the CLI, the function and Python."""
 
 import json
-import threading
+from dataclasses import dataclass, field
 from functools import partial
 
-from sample_orders import COLUMNS, orders
-from standin.athena import Athena
-from standin.scenes import sealed
-from standin.world import require
+from standin.scenes import keep_versions
+from standin.world import ETL, require
 
 from . import floor
-from .guard import big_table, insert, partitioned
+from .guard import FUNCTION_MS
 from .rows import Job, Row
+from .shapes import big_table, external, insert, partitioned, scaled
 
 
-def a_ctas(rig, files):
-    return (sealed(rig, data_events=False, **partitioned(files)),)
+@dataclass
+class Question:
+    """What a reader asks, and the files that the answer must give."""
+
+    query_id: str
+    files: list
+    flags: tuple = ()
+    request: dict = field(default_factory=dict)  # the same flags, as the function takes them
+
+
+# Each of these runs a query, and gives the Question.
+
+
+def sealed(rig, shape, *size):
+    query = rig.sealed(**shape(*size))
+    return Question(query.id, query.files)
 
 
 def an_insert(rig):
     big_table(rig)
-    return (sealed(rig, **insert(3000, 100)),)
+    return sealed(rig, insert, 3000, 100)
 
 
-def by_cli(rig, query):
-    sample, output = rig.timed_command("verify", query.id, "--json")
-    require([file["uri"] for file in json.loads(output)["files"]] == query.files, "verify gave other files")
+def unproven(rig):
+    rig.lake.versioned = False
+    query = rig.sealed(**external(3))
+    return Question(query.id, query.files, ("--allow-unproven-files",), {"allow_unproven_files": True})
+
+
+def a_select(rig, is_reused=False):
+    query = rig.select(ago=30)
+    rig.drain()
+    return Question(rig.reuse(query).id if is_reused else query.id, [query.uri])
+
+
+def own(rig, is_select):
+    """No event is delivered, so only the bucket's versions can give the answer."""
+    keep_versions(rig)
+    rig.cloud.identity = ETL
+    query = rig.select() if is_select else rig.query()
+    return Question(query.id, query.files or [query.uri], ("--own-query",), {"own_query": ETL.removeprefix("AWS:")})
+
+
+# Each way in has a step that prepares it, and one that is timed.
+
+
+def with_cli(rig, ask):
+    return (ask(rig),)
+
+
+def by_cli(rig, question):
+    sample, output = rig.timed_command("verify", question.query_id, "--json", *question.flags)
+    require([file["uri"] for file in json.loads(output)["files"]] == question.files, "verify gave other files")
+    return sample
+
+
+def with_function(rig, ask):
+    """A warm `verify` function. The guard is stopped, so that its memory is not counted."""
+    verifier = rig.deploy("verify", timeout=120)
+    verifier.invoke({"query_id": rig.sealed().id})
+    question = ask(rig)
+    rig.function.stop()
+    return question, verifier
+
+
+def by_function(rig, question, verifier):
+    with rig.timing() as sample:
+        report, error = verifier.call({"query_id": question.query_id, **question.request})
+    require(not error and report["verdict"] == "trusted", f"verify failed: {error}")
+    # A list that is too long for the reply is in the seal.
+    files = report.get("files") or json.loads(rig.vault.current(report["seal"]["files_key"]).body)
+    require([file["uri"] for file in files] == question.files, "verify gave other files")
+    return sample
+
+
+def with_python(rig, ask):
+    question, _ = with_function(rig, ask)
+    verify = rig.python_client()
+    verify(next(iter(rig.cloud.queries)))  # loads boto3
+    return question, verify
+
+
+def by_python(rig, question, verify):
+    with rig.timing() as sample:
+        files = verify(question.query_id)
+    require(files == len(question.files), f"verify gave {files} files")
     return sample
 
 
 def many_sealed(rig, count):
-    queries = [rig.query(data_events=False) for _ in range(count)]
+    queries = [rig.query_with_receipts() for _ in range(scaled(count))]
     rig.drain()
     return (queries,)
 
@@ -41,80 +114,44 @@ def many_by_cli(rig, queries):
     return sample
 
 
-def with_function(rig, files):
-    """A sealed query and a warm `verify` function. The guard is stopped, so that its memory is not counted."""
-    verifier = rig.deploy("verify", timeout=120)
-    verifier.invoke({"query_id": sealed(rig).id})
-    (query,) = a_ctas(rig, files)
-    rig.function.stop()
-    return query, verifier
+SMALL, BY_RECEIPTS, BY_VERSIONS = (
+    partial(sealed, shape=partial(shape, files))
+    for shape, files in ((partitioned, 3), (partitioned, 100_000), (external, 100_000))
+)
 
+# The name of each form, what runs its query, its floor, and how many runs its figure is the median of.
+FORMS = [
+    ("CTAS", SMALL, floor.verify(3), 5),
+    ("CTAS, `--own-query`", partial(own, is_select=False), floor.VERIFY_OWN_CTAS, 5),
+    ("CTAS, `--allow-unproven-files`", unproven, floor.verify(3), 5),
+    ("SELECT", a_select, floor.VERIFY_SELECT, 5),
+    ("SELECT, `--own-query`", partial(own, is_select=True), floor.VERIFY_SELECT, 5),
+    ("SELECT, reused", partial(a_select, is_reused=True), floor.VERIFY_REUSED, 5),
+    ("100,000 files, proven by receipts", BY_RECEIPTS, floor.verify(100_000), 1),
+    ("100,000 files, proven by versions", BY_VERSIONS, floor.verify(100_000), 1),
+]
 
-def by_function(rig, query, verifier):
-    with rig.timing() as sample:
-        report, error = verifier.call({"query_id": query.id})
-    require(not error and report["verdict"] == "trusted", f"verify failed: {error}")
-    return sample
+CLI = [
+    *(Row(name, Job(by_cli, runs, partial(with_cli, ask=ask)), floor=least) for name, ask, least, runs in FORMS),
+    Row("INSERT of 100 partitions", Job(by_cli, 1, partial(with_cli, ask=an_insert)), floor=floor.verify(30)),
+    Row("1,000 ids", Job(many_by_cli, 1, partial(many_sealed, count=1000)), floor=floor.verify_many(1000)),
+]
 
-
-def with_python(rig, files):
-    query, _ = with_function(rig, files)
-    call = rig.python_client()
-    call("verify", next(iter(rig.cloud.queries)))  # loads boto3
-    return query, call
-
-
-def by_python(rig, query, call):
-    with rig.timing() as sample:
-        files = call("verify", query.id)
-    require(files == len(query.files), f"verify gave {files} files")
-    return sample
-
-
-def with_athena(rig, reader):
-    rig.cloud.world, rig.cloud.bodies, rig.cloud.columns = rig, [orders(1, 2, 3), orders(4, 5)], COLUMNS
-    rig.deploy("verify", timeout=120)
-    call = rig.python_client()
-    call(reader, "SELECT 1")  # loads pandas, and starts the function
-    return (partial(call, reader),)
-
-
-def read(rig, reader):
-    """The worst case: the query ends at once, so the guard starts on it only as the reader comes to look."""
-    guard = threading.Thread(target=rig.drain)
-    rig.cloud.after_query = lambda _: guard.start()
-    with rig.timing() as sample:
-        rows = reader("SELECT * FROM orders")
-    guard.join()
-    require(rows == 5, f"the reader gave {rows} rows")
-    return sample
-
-
-def reading(reader):
-    return Job(read, 5, partial(with_athena, reader=reader), Athena)
-
-
-def verifying(way, measure, prepare, files, extra_floor=0, **options):
-    job = Job(measure, 9 if files < 1000 else 1, partial(prepare, files=files))
-    return Row(f"`verify` {way}, {files:,} files", job, floor=floor.verify(files) + extra_floor, **options)
-
-
-READERS = [
-    verifying("CLI", by_cli, a_ctas, 3, baseline=True),
-    verifying("CLI", by_cli, a_ctas, 100_000, baseline=True),
-    Row(
-        "`verify` CLI, INSERT of 100 partitions",
-        Job(by_cli, 1, an_insert),
-        floor=floor.verify_elsewhere(30),
-        baseline=True,
+FUNCTION = [
+    *(
+        Row(
+            name,
+            Job(by_function, runs, partial(with_function, ask=ask)),
+            floor=least,
+            at_most=FUNCTION_MS if runs == 1 else None,
+        )
+        for name, ask, least, runs in FORMS
     ),
-    Row(
-        "`verify` CLI, 1,000 ids", Job(many_by_cli, 1, partial(many_sealed, count=1000)), floor=floor.verify_many(1000)
-    ),
-    verifying("function", by_function, with_function, 3),
-    verifying("function", by_function, with_function, 100_000),
-    verifying("in Python", by_python, with_python, 3, floor.INVOKE),
+    Row("From Python: CTAS", Job(by_python, 5, partial(with_python, ask=SMALL)), floor=floor.INVOKE + floor.verify(3)),
     # So long a list comes from the vault.
-    verifying("in Python", by_python, with_python, 100_000, floor.INVOKE + floor.GET),
-    Row("`read_sql_query`, beside awswrangler's", reading("read_sql_query"), baseline=reading("awswrangler")),
+    Row(
+        "From Python: 100,000 files, proven by receipts",
+        Job(by_python, 1, partial(with_python, ask=BY_RECEIPTS)),
+        floor=floor.INVOKE + floor.verify(100_000) + floor.GET,
+    ),
 ]

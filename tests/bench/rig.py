@@ -1,24 +1,25 @@
 """A World that times what runs in it, and keeps its own work out of those times as far as it can."""
 
 import contextlib
+import hashlib
 import os
+import random
 import re
 import select
 import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from standin.cloud import GUARD
 from standin.s3 import Bucket
 from standin.world import ETL, World, require
 
-from .listings import Listings
-
 TESTS = Path(__file__).parents[1]
+ENGINE_ID = re.compile(r"\d{8}_\d{6}_\d{5}_\w{5}")
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,6 @@ class Subject:
     @classmethod
     def built_in(cls, folder):
         return cls((str(folder / "manifest-guard-lambda"),), (str(folder / "manifest-guard"),))
-
-
-BASELINE = Subject(
-    (sys.executable, "-m", "awslambdaric", "bench.baseline.handler"), (sys.executable, "-m", "bench.baseline")
-)
 
 
 @dataclass
@@ -53,7 +49,7 @@ class _Vault(Bucket):
     """The real vault is under SSE-KMS, so its ETags are no digests. That spares the stand-in an MD5 of each seal."""
 
     def put(self, key, body, principal, at=None, how=None, **details):
-        return self._push(key, body, uuid.uuid4().hex, at or time.time(), principal, **details)
+        return self._push(key, body, random.randbytes(16).hex(), at or time.time(), principal, **details)
 
 
 def _cpu_ms(pid):
@@ -71,7 +67,6 @@ class Rig(World):
         super().__init__(list(subject.handler), list(subject.cli), cloud)
         self.subject, self.clients = subject, []
         self.environment.update(PYTHONPATH=str(TESTS), AWS_CONFIG_FILE=os.devnull)
-        self._listings = Listings(self.cloud.s3)
         self.vault = self.cloud.s3.buckets["vault"] = _Vault("vault")
 
     def close(self):
@@ -81,18 +76,60 @@ class Rig(World):
         super().close()
 
     def python_client(self):
-        """Starts `client`, and gives a function that has it make one call."""
+        """Starts `client`, and gives a function that has it verify one query."""
         environment = {**self.credentials(ETL), "GUARD_STACK": "guard", "PYTHONPATH": str(TESTS)}
         command, pipe = [sys.executable, "-m", "bench.client"], subprocess.PIPE
         client = subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, text=True)
         self.clients.append(client)
 
-        def call(name, argument):
-            print(name, argument, file=client.stdin, flush=True)
-            require(answer := client.stdout.readline(), f"the Python client's {name} failed")
+        def verify(query_id):
+            print(query_id, file=client.stdin, flush=True)
+            require(answer := client.stdout.readline(), "the Python client's verify failed")
             return int(answer)
 
-        return call
+        return verify
+
+    def query_with_receipts(self, **details):
+        """Runs a query, and leaves only its manifest's event to be handled.
+
+        The guard would take minutes over the events of a large one. So the receipts of its files are put in the vault
+        from here, under the names of `src/model/receipt.rs`. Each row checks that they proved the files.
+        """
+        with self.holding() as events:
+            query = self.query(data_events=False, **details)
+        *metadata, manifest = events
+        for uri in query.files:
+            if uri.startswith(tuple(self.notified)):
+                self._put_receipt(uri, ENGINE_ID.search(uri)[0], query.completed - 0.25)
+        if metadata:
+            self._put_receipt(f"s3://results/{query.metadata_key}", query.id, query.completed - 0.05)
+        self.queue.append(manifest)
+        return query
+
+    def _put_receipt(self, uri, group, at):
+        key_hash, etag = hashlib.sha256(uri.encode()).hexdigest()[:16], self.results.current(self.locate(uri)[1]).etag
+        facts = f"065A1B2C3D4E5F000/{at * 1000:.0f}/{etag}/{ETL}/192.0.2.10/65A1B2C3D4E5F001"
+        self.vault.put(f"receipts/{group}/{key_hash}/{facts}", b"", GUARD, at)
+
+    def count_receipts(self):
+        return sum(key.startswith("receipts/") for key in self.vault.versions)
+
+    def sealed(self, **details):
+        query = self.query_with_receipts(ago=30, **details)
+        self.drain()
+        report = self.expect(query.key, "trusted")
+        require("file-writers" not in report["not_checked"] or not self.lake.versioned, "the files were not proven")
+        return query
+
+    def _prepare_listings(self):
+        """Has the stand-in write out each object's row now, so that a page costs it little but the sending."""
+        for bucket in (self.results, self.vault):
+            for key in bucket.with_objects.sorted():
+                self.cloud.s3.row(key, bucket.current(key), True, False)
+        for key in self.lake.with_objects.sorted():
+            self.cloud.s3.version_row(self.lake, key, self.lake.current(key), True)
+        for bucket in (self.results, self.lake):
+            bucket.with_versions.sorted()
 
     def _pids(self):
         processes = [function._process for function in self._functions] + self.clients
@@ -101,7 +138,7 @@ class Rig(World):
     @contextlib.contextmanager
     def timing(self, delays=True):
         """Yields a Sample, which is complete once the block has ended."""
-        self._listings.prepare()
+        self._prepare_listings()
         sample, first = Sample(), len(self.cloud.calls)
         cpu_before, own_before = {pid: _cpu_ms(pid) for pid in self._pids()}, time.process_time()
         self.cloud.delays, sample.began = delays, time.time()

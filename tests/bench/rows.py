@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from standin.cloud import Cloud
-from standin.scenes import sealed
 
-from .rig import BASELINE, Rig, Sample
+from .rig import Rig, Sample
 
 UNITS = {"ms": "ms", "cpu_ms": "ms", "peak_mb": "MB", "vault_kb": "KiB"}
 
@@ -27,7 +26,7 @@ class Job:
         gc.collect()
         gc.disable()  # with a million objects in its buckets, a collection stops the stand-in for a second
         with Rig(subject, self.cloud()) as rig:
-            sealed(rig)  # so that the function is warm
+            rig.sealed()  # so that the function is warm
             prepared = self.prepare(rig)
             return [self.measure(rig, *prepared) for _ in range(self.runs)]
 
@@ -41,21 +40,14 @@ class Row:
     job: Job
     of: str = "ms"  # the field of a Sample
     floor: float | None = None
-    baseline: bool | Job = False  # the same job by the Python baseline, or another job
-    times_better: float | None = None  # than the baseline
-    at_most: float | None = None
+    near_floor: float | None = None  # the goal, as a multiple of the floor
+    at_most: float | None = None  # the goal, in the row's unit
     over: Job | None = None  # the figure is a multiple of this job's
 
     def take(self, subject):
-        def value(job, subject):
-            return getattr(job.median(subject, self.of), self.of)
-
-        ours = value(self.job, subject) / (value(self.over, subject) if self.over else 1)
-        if isinstance(self.baseline, Job):
-            theirs = value(self.baseline, subject)
-        else:
-            theirs = value(self.job, BASELINE) if self.baseline else None
-        return Figure(self, ours, theirs, self.job.median(subject, self.of))
+        sample = self.job.median(subject, self.of)
+        divisor = getattr(self.over.median(subject, self.of), self.of) if self.over else 1
+        return Figure(self, getattr(sample, self.of) / divisor, sample)
 
     @property
     def unit(self):
@@ -65,15 +57,14 @@ class Row:
 @dataclass(frozen=True)
 class Figure:
     row: Row
-    ours: float
-    theirs: float | None
+    value: float
     sample: Sample
 
     @property
-    def ratio(self):
-        return self.theirs and self.theirs / self.ours
+    def over_floor(self):
+        return self.row.floor and self.value / self.row.floor
 
     @property
     def is_met(self):
-        is_ahead = self.row.times_better is None or self.ratio >= self.row.times_better
-        return is_ahead and (self.row.at_most is None or self.ours <= self.row.at_most)
+        is_near = self.row.near_floor is None or self.over_floor <= self.row.near_floor
+        return is_near and (self.row.at_most is None or self.value <= self.row.at_most)

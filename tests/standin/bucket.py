@@ -3,7 +3,9 @@
 import hashlib
 import itertools
 import math
+import threading
 import time
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
 from urllib.parse import quote_plus
 
@@ -19,7 +21,7 @@ def iso(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1000):03}Z"
 
 
-@dataclass
+@dataclass(slots=True)
 class Version:
     body: bytes | None  # None is a delete marker
     etag: str
@@ -34,6 +36,25 @@ class Version:
     rows: dict = field(default_factory=dict)  # its XML in each kind of listing, kept for speed
 
 
+class _Index:
+    """The keys for which `belongs` is true, in order. A few changes to a large bucket do not sort it all again."""
+
+    def __init__(self, versions, belongs):
+        self._versions, self._belongs, self._keys, self.changed = versions, belongs, [], []
+        self._sorting = threading.Lock()  # a test and the server both ask
+
+    def sorted(self):
+        with self._sorting:
+            if len(self.changed) > 1000:
+                self.changed.clear()
+                self._keys = sorted(filter(self._belongs, list(self._versions)))
+            while self.changed:
+                key = self.changed.pop()
+                first, last = bisect_left(self._keys, key), bisect_right(self._keys, key)
+                self._keys[first:last] = [key] if self._belongs(key) else []
+            return self._keys
+
+
 class Bucket:
     """Setting `versioned` back to False suspends versioning: the versions that have an id stay."""
 
@@ -41,8 +62,7 @@ class Bucket:
         self.name, self.account, self._notify = name, account, notify
         self.versioned = versioned
         self.acls_enabled = False
-        self.versions = {}  # by key, oldest first
-        self._sorted = {}
+        self.clear()
 
     def current(self, key):
         stack = self.versions.get(key)
@@ -50,21 +70,17 @@ class Bucket:
 
     def keys(self):
         """The keys that hold an object, in order."""
-        return self._keys("current", self.current)
-
-    def keys_with_versions(self):
-        """The keys that have any version or delete marker, in order."""
-        return self._keys("any", self.versions.get)
-
-    def _keys(self, name, counts):
-        known = self._sorted
-        if name not in known:
-            known[name] = sorted(filter(counts, list(self.versions)))
-        return known[name]
+        return list(self.with_objects.sorted())
 
     def clear(self):
         """Empties the bucket, and sends no event."""
-        self.versions, self._sorted = {}, {}
+        self.versions = {}  # by key, oldest first
+        self.with_objects = _Index(self.versions, self.current)
+        self.with_versions = _Index(self.versions, self.versions.get)
+
+    def _changed(self, key):
+        self.with_objects.changed.append(key)
+        self.with_versions.changed.append(key)
 
     def put(self, key, body, principal, at=None, how="Put", notify=True, **details):
         """`details` are fields of the Version. Under KMS, equal bytes get another ETag each time."""
@@ -87,7 +103,7 @@ class Bucket:
             name = name or "ObjectRemoved:DeleteMarkerCreated"
         else:
             self.versions.pop(key, None)
-        self._sorted = {}
+        self._changed(key)
         self._event(name or "ObjectRemoved:Delete", key, principal, at, versionId=version_id)
 
     def _push(self, key, body, etag, at, principal, **details):
@@ -95,7 +111,7 @@ class Bucket:
             body, etag, math.ceil(at), f"v{next(_serial):x}" if self.versioned else None, principal, **details
         )
         self.versions[key] = [old for old in self.versions.get(key, []) if self.versioned or old.id] + [version]
-        self._sorted = {}
+        self._changed(key)
         return version
 
     def _event(self, name, key, principal, at, **fields):
