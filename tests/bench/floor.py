@@ -35,8 +35,8 @@ READ_REPORTS = page(0) + page(0) + GET
 
 
 def _read_default_folder(keys):
-    """The manifest, then its files and the receipts of the engine id in their names."""
-    return GET + page(keys)
+    """The first pages of files and receipts go with the manifest. The others are split at its entries."""
+    return max(GET, page(keys)) if keys <= PAGE_KEYS else GET + page(keys)
 
 
 def seal(keys):
@@ -54,11 +54,13 @@ def verify(keys):
     return ATHENA + _read_default_folder(keys)
 
 
+def verify_elsewhere(keys):
+    return ATHENA + GET + page(keys)
+
+
 # Athena names the result. Its versions, its receipts and the bucket's policy are then read together.
 VERIFY_SELECT = ATHENA + page(1)
 VERIFY_REUSED = ATHENA + VERIFY_SELECT
-# The default folder is listed beside the manifest's read, and no receipt is needed.
-VERIFY_OWN_CTAS = ATHENA + page(3)
 
 
 def _in_batches(queries, in_a_row):

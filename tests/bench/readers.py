@@ -122,18 +122,18 @@ SMALL, BY_RECEIPTS, BY_VERSIONS = (
 # The name of each form, what runs its query, its floor, and how many runs its figure is the median of.
 FORMS = [
     ("CTAS", SMALL, floor.verify(3), 5),
-    ("CTAS, `--own-query`", partial(own, is_select=False), floor.VERIFY_OWN_CTAS, 5),
-    ("CTAS, `--allow-unproven-files`", unproven, floor.verify(3), 5),
+    ("CTAS, `--own-query`", partial(own, is_select=False), floor.verify(3), 5),
+    ("CTAS, `--allow-unproven-files`", unproven, floor.verify_elsewhere(3), 5),
     ("SELECT", a_select, floor.VERIFY_SELECT, 5),
     ("SELECT, `--own-query`", partial(own, is_select=True), floor.VERIFY_SELECT, 5),
     ("SELECT, reused", partial(a_select, is_reused=True), floor.VERIFY_REUSED, 5),
     ("100,000 files, proven by receipts", BY_RECEIPTS, floor.verify(100_000), 1),
-    ("100,000 files, proven by versions", BY_VERSIONS, floor.verify(100_000), 1),
+    ("100,000 files, proven by versions", BY_VERSIONS, floor.verify_elsewhere(100_000), 1),
 ]
 
 CLI = [
     *(Row(name, Job(by_cli, runs, partial(with_cli, ask=ask)), floor=least) for name, ask, least, runs in FORMS),
-    Row("INSERT of 100 partitions", Job(by_cli, 1, partial(with_cli, ask=an_insert)), floor=floor.verify(30)),
+    Row("INSERT of 100 partitions", Job(by_cli, 1, partial(with_cli, ask=an_insert)), floor=floor.verify_elsewhere(30)),
     Row("1,000 ids", Job(many_by_cli, 1, partial(many_sealed, count=1000)), floor=floor.verify_many(1000)),
 ]
 

@@ -19,7 +19,6 @@ from standin.s3 import Bucket
 from standin.world import ETL, World, require
 
 TESTS = Path(__file__).parents[1]
-ENGINE_ID = re.compile(r"\d{8}_\d{6}_\d{5}_\w{5}")
 
 
 @dataclass(frozen=True)
@@ -99,8 +98,8 @@ class Rig(World):
             query = self.query(data_events=False, **details)
         *metadata, manifest = events
         for uri in query.files:
-            if uri.startswith(tuple(self.notified)):
-                self._put_receipt(uri, ENGINE_ID.search(uri)[0], query.completed - 0.25)
+            if uri.startswith(f"s3://results/athena/tables/{query.id}/"):
+                self._put_receipt(uri, query.id, query.completed - 0.25)
         if metadata:
             self._put_receipt(f"s3://results/{query.metadata_key}", query.id, query.completed - 0.05)
         self.queue.append(manifest)

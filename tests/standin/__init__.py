@@ -5,6 +5,7 @@
     s3        S3's calls
     query     what Athena says of a query
     cloud     the endpoint: every other service, the call log, delays and faults
+    glue      the same with Glue's tables and partitions
     function  a process behind the Lambda Runtime API
     world     an account with Athena, buckets and a deployed guard
     scenes    steps that many tests share

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 from . import s3
 from .cloud import Cloud, json_response
+from .glue import no_such_table
 from .world import ANALYST, ETL, World, lines
 
 RESULTS = "s3://results/athena/"
@@ -99,17 +100,13 @@ class Athena(Cloud):
 
     def GetTable(self, args):
         if (columns := self.tables.get((args["DatabaseName"], args["Name"]))) is None:
-            return _no_table()
+            return no_such_table()
         described = [{"Name": name, "Type": kind} for name, kind in columns.items()]
         return json_response({"Table": {"Name": args["Name"], "StorageDescriptor": {"Columns": described}}})
 
     def DeleteTable(self, args):
         dropped = self.tables.pop((args["DatabaseName"], args["Name"]), None)
-        return _no_table() if dropped is None else json_response({})
-
-
-def _no_table():
-    return json_response({"__type": "EntityNotFoundException", "Message": "Table not found"}, 400)
+        return no_such_table() if dropped is None else json_response({})
 
 
 class Pipeline(World):
