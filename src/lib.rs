@@ -24,7 +24,7 @@ mod guard;
 
 mod verify;
 
-#[cfg(feature = "cli")]
+#[cfg(any(feature = "cli", feature = "lambda"))]
 mod bucket;
 
 #[cfg(feature = "lambda")]

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "aws")]
 pub(crate) mod bucket;
+#[cfg(feature = "cli")]
+pub(crate) mod health;
 pub(crate) mod pace;
 #[cfg(feature = "aws")]
 pub(crate) mod sdk;
@@ -11,7 +13,7 @@ pub(crate) mod secrets;
 pub(crate) mod selftest;
 #[cfg(feature = "cli")]
 pub(crate) mod stack;
-#[cfg(feature = "cli")]
+#[cfg(feature = "aws")]
 pub(crate) mod subscriptions;
 #[cfg(feature = "cli")]
 pub(crate) mod workgroups;

@@ -3,7 +3,9 @@
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use super::lock::{SID, label};
+use super::lock::{SID_PREFIX, label};
+use crate::aws::bucket::Bucket;
+use crate::model::error::Error;
 use crate::model::uri::S3Uri;
 
 /// S3's limit, which it applies to the policy without its white space.
@@ -16,7 +18,7 @@ const VERSION: &str = "2012-10-17";
 pub(crate) struct Document(Map<String, Value>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Unfit {
+pub(crate) enum PolicyError {
     #[error("the bucket's policy is not a JSON object: {0}")]
     Unreadable(String),
     #[error(
@@ -38,9 +40,13 @@ impl Default for Document {
 }
 
 impl Document {
-    pub(crate) fn parse(text: Option<&str>) -> Result<Self, Unfit> {
+    pub(crate) fn parse(text: Option<&str>) -> Result<Self, PolicyError> {
         let Some(text) = text else { return Ok(Self::default()) };
-        serde_json::from_str(text).map(Self).map_err(|error| Unfit::Unreadable(error.to_string()))
+        serde_json::from_str(text).map(Self).map_err(|error| PolicyError::Unreadable(error.to_string()))
+    }
+
+    pub(crate) async fn read(bucket: &Bucket) -> Result<Self, Error> {
+        Self::parse(bucket.policy().await?.as_deref()).map_err(|error| Error::Permanent(error.to_string()))
     }
 
     pub(crate) fn statements(&self) -> &[Value] {
@@ -51,15 +57,15 @@ impl Document {
         self.0.get("Version").is_some_and(|version| version == VERSION)
     }
 
-    /// Puts `ours` in the place of the statements for `watch`, or at the end. With none, it only removes those.
-    pub(crate) fn with(&self, watch: &[S3Uri], ours: Vec<Value>) -> Result<Self, Unfit> {
-        let is_replaced = |statement: &Value| is_for(statement, watch);
+    /// Puts `ours` in the place of the statements for `locations`, or at the end. With none, it only removes those.
+    pub(crate) fn with(&self, locations: &[S3Uri], ours: Vec<Value>) -> Result<Self, PolicyError> {
+        let is_replaced = |statement: &Value| is_for(statement, locations);
         let at = self.statements().iter().position(is_replaced).unwrap_or(self.statements().len());
         let mut statements: Vec<_> = self.statements().iter().filter(|it| !is_replaced(it)).cloned().collect();
         let (mut merged, our_text) = (self.clone(), crate::to_json(&ours));
         if !self.has_variables() && our_text.contains("${") {
             if crate::to_json(&statements).contains("${") {
-                return Err(Unfit::OldVersion);
+                return Err(PolicyError::OldVersion);
             }
             merged.0.insert("Version".into(), VERSION.into());
         }
@@ -68,21 +74,17 @@ impl Document {
         merged.0.insert("Statement".into(), statements.into());
         match merged.compact().len() {
             _ if merged.means_the_same_as(self) => Ok(self.clone()),
-            size if grows && size > MAX_BYTES => Err(Unfit::TooLarge { size, ours: our_text.len() }),
+            size if grows && size > MAX_BYTES => Err(PolicyError::TooLarge { size, ours: our_text.len() }),
             _ => Ok(merged),
         }
     }
 
-    /// The first resource of each set of manifest-guard's statements that is not for `watch`.
-    pub(crate) fn other_locks(&self, watch: &[S3Uri]) -> Vec<&str> {
-        let others = self.statements().iter().filter(|it| sid(it).starts_with(SID) && !is_for(it, watch));
-        let firsts = others.filter(|it| sid(it).ends_with("DirectManifestPut1"));
-        firsts.filter_map(|it| items(&it["Resource"]).first()?.as_str()).collect()
-    }
-
-    /// The `Sid`s that `newer` no longer has.
-    pub(crate) fn dropped_in<'a>(&'a self, newer: &Self) -> Vec<&'a str> {
-        self.statements().iter().map(sid).filter(|name| !newer.statements().iter().map(sid).contains(name)).collect()
+    /// The policy without any lock, for whichever location.
+    pub(crate) fn without_locks(&self) -> Self {
+        let others = self.statements().iter().filter(|statement| !sid(statement).starts_with(SID_PREFIX));
+        let mut policy = self.clone();
+        policy.0.insert("Statement".into(), others.cloned().collect());
+        policy
     }
 
     /// S3 need not give a policy back in the order or the form in which it was put.
@@ -108,8 +110,8 @@ pub(crate) fn sid(statement: &Value) -> &str {
     statement["Sid"].as_str().unwrap_or_default()
 }
 
-fn is_for(statement: &Value, watch: &[S3Uri]) -> bool {
-    watch.iter().any(|prefix| sid(statement).starts_with(&label(prefix)))
+fn is_for(statement: &Value, locations: &[S3Uri]) -> bool {
+    locations.iter().any(|location| sid(statement).starts_with(&label(location)))
 }
 
 fn canonical(value: &Value) -> String {

@@ -9,10 +9,16 @@ use wildmatch::WildMatch;
 
 use super::document::{Document, items, sid};
 use super::lock::ATHENA;
-use crate::model::uri::S3Uri;
+use crate::config::{Pattern, Principals};
+use crate::model::arn;
+use crate::model::uri::{S3Uri, file_name};
 
 /// Absent from a direct call.
 const VIA_KEYS: [&str; 3] = ["aws:calledvia", "aws:calledviafirst", "aws:calledvialast"];
+/// Absent from a call by one of the stack's functions, which run outside any VPC.
+const VPC_KEYS: [&str; 4] = ["aws:sourcevpc", "aws:sourcevpce", "aws:sourcevpcarn", "aws:vpcsourceip"];
+/// Lambda calls from an address of AWS's choosing. This reserved one stands for it, as no allow list holds either.
+const UNLISTED_ADDRESS: &str = "198.18.0.1";
 /// Stand for a literal `*`, `?` and `$` while a resource is matched.
 const LITERALS: [(&str, &str, &str); 3] =
     [("*", "${*}", "\u{f0000}"), ("?", "${?}", "\u{f0001}"), ("$", "${$}", "\u{f0002}")];
@@ -20,6 +26,7 @@ const LITERALS: [(&str, &str, &str); 3] =
 /// A role or a user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Caller {
+    /// Empty if IAM does not know the unique id.
     pub arn: String,
     pub unique_id: String,
 }
@@ -29,8 +36,19 @@ pub(crate) struct Caller {
 pub(crate) struct Probe {
     pub caller: Caller,
     pub action: &'static str,
+    /// With an empty key, the request is for the bucket itself.
     pub uri: S3Uri,
-    pub through_athena: bool,
+    pub route: Route,
+}
+
+/// How a request reaches S3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// From a network that is not known.
+    Direct,
+    Athena,
+    /// Directly, from one of the stack's functions.
+    Lambda,
 }
 
 /// In rising order of certainty that the request fails. The text names the statement, and what it depends on.
@@ -44,6 +62,10 @@ pub(crate) enum Denied {
 }
 
 impl Denied {
+    pub(crate) fn is_certain(&self) -> bool {
+        matches!(self, Self::Yes(_))
+    }
+
     fn when(holds: bool) -> Self {
         if holds { Self::Yes(String::new()) } else { Self::No }
     }
@@ -75,29 +97,48 @@ pub(crate) fn denies(policy: &Document, probe: &Probe) -> Denied {
     outcomes.max().unwrap_or(Denied::No)
 }
 
+/// The most certain outcome of `test` for any item of a policy's list.
 fn any<'a>(values: &'a Value, test: impl Fn(&'a str) -> Denied) -> Denied {
     items(values).iter().filter_map(Value::as_str).map(test).max().unwrap_or(Denied::No)
 }
 
 impl Caller {
-    fn part(&self, index: usize) -> &str {
-        self.arn.split(':').nth(index).unwrap_or_default()
+    /// Whether `list` names this caller for `uri`.
+    pub(crate) fn is_in(&self, list: &Principals, uri: &S3Uri) -> bool {
+        list.at(uri).any(|pattern| match pattern {
+            Pattern::Anyone => true,
+            Pattern::UniqueId(id) => *id == self.unique_id,
+            Pattern::Arn(arn) => arn.matches(&self.arn),
+        })
+    }
+
+    fn part(&self, part: fn(&arn::Arn) -> &str) -> String {
+        arn::Arn::parse(&self.arn).map(|arn| part(&arn).to_owned()).unwrap_or_default()
+    }
+
+    fn account(&self) -> String {
+        self.part(arn::Arn::account)
+    }
+
+    fn partition(&self) -> String {
+        self.part(arn::Arn::partition)
     }
 
     fn is_role(&self) -> bool {
-        self.part(5).starts_with("role/")
+        self.part(arn::Arn::resource).starts_with("role/")
     }
 
     fn is_named(&self, name: &str) -> Denied {
-        let root = format!("arn:{}:iam::{}:root", self.part(1), self.part(4));
-        if name.contains(&format!("{}:assumed-role/{}/", self.part(4), crate::model::uri::file_name(&self.arn))) {
+        let root = format!("arn:{}:iam::{}:root", self.partition(), self.account());
+        if name.contains(&format!("{}:assumed-role/{}/", self.account(), file_name(&self.arn))) {
             return Denied::Maybe("a session's name".into());
         }
-        Denied::when(["*", &self.arn, &self.unique_id, self.part(4), &root].contains(&name))
+        Denied::when(["*", &self.arn, &self.unique_id, &self.account(), &root].contains(&name))
     }
 }
 
 impl Probe {
+    /// Whether the action, resource, principal and every condition of `statement` match this request.
     fn meets(&self, statement: &Value, has_variables: bool) -> Denied {
         let element = |name: &str, test: &dyn Fn(&Value) -> Denied| match statement.get(name) {
             Some(values) => test(values),
@@ -125,7 +166,10 @@ impl Probe {
 
     fn is_at(&self, pattern: &str, has_variables: bool) -> Denied {
         let mut pattern = pattern.to_owned();
-        let mut arn = format!("arn:{}:s3:::{}/{}", self.caller.part(1), self.uri.bucket(), self.uri.key());
+        let mut arn = format!("arn:{}:s3:::{}", self.caller.partition(), self.uri.bucket());
+        if !self.uri.key().is_empty() {
+            arn = format!("{arn}/{}", self.uri.key());
+        }
         if has_variables {
             for (character, spelling, mark) in LITERALS {
                 (pattern, arn) = (pattern.replace(spelling, mark), arn.replace(character, mark));
@@ -145,7 +189,9 @@ impl Probe {
             return Denied::ByHeader(key.to_owned());
         }
         let texts = || items(values).iter().filter_map(Value::as_str);
-        let is_known = context.has_key(&lower) || VIA_KEYS.contains(&lower.as_str());
+        let is_known_absent =
+            VIA_KEYS.contains(&lower.as_str()) || (self.route == Route::Lambda && VPC_KEYS.contains(&lower.as_str()));
+        let is_known = context.has_key(&lower) || is_known_absent;
         // Only a pattern that takes every session of a role is independent of the session's name.
         let names_session =
             |it: &str| it.strip_prefix(&self.caller.unique_id).is_some_and(|rest| rest.len() > 1 && rest != ":*");
@@ -161,14 +207,17 @@ impl Probe {
         let (caller, is_role) = (&self.caller, self.caller.is_role());
         let mut context = Context::new()
             .with_string("aws:principalarn", &caller.arn)
-            .with_string("aws:principalaccount", caller.part(4))
+            .with_string("aws:principalaccount", caller.account())
             .with_string("aws:principaltype", if is_role { "AssumedRole" } else { "User" })
             .with_string("aws:userid", format!("{}{}", caller.unique_id, if is_role { ":session" } else { "" }))
             .with_boolean("aws:principalisawsservice", false)
             .with_boolean("aws:securetransport", true)
-            .with_boolean("aws:viaawsservice", self.through_athena)
+            .with_boolean("aws:viaawsservice", self.route == Route::Athena)
             .with_number("s3:tlsversion", 1.3);
-        if self.through_athena {
+        if self.route == Route::Lambda {
+            context = context.with_string("aws:sourceip", UNLISTED_ADDRESS);
+        }
+        if self.route == Route::Athena {
             let [all, first, last] = VIA_KEYS;
             context = context.with_string(first, ATHENA).with_string(last, ATHENA);
             context.insert(all.into(), ContextValue::StringList(vec![ATHENA.into()]));
@@ -196,7 +245,7 @@ mod tests {
     const ETL: &str = "arn:aws:iam::111122223333:role/etl";
 
     /// What a Deny of everything to everyone does to a direct put by `ETL`, once `changes` are made to it.
-    fn outcome(changes: &Value) -> &'static str {
+    fn outcome(changes: &Value, route: Route) -> &'static str {
         let mut statement = json!({"Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": "*"});
         for (name, value) in changes.as_object().unwrap() {
             statement.as_object_mut().unwrap().remove(name.trim_start_matches("Not"));
@@ -207,7 +256,7 @@ mod tests {
             caller: Caller { arn: ETL.into(), unique_id: "AROAETL".into() },
             action: "s3:PutObject",
             uri: S3Uri::new("results", "a?$/x"),
-            through_athena: false,
+            route,
         };
         match denies(&Document::parse(Some(&policy)).unwrap(), &probe) {
             Denied::No => "no",
@@ -249,7 +298,24 @@ mod tests {
             (when(json!({"Null": {"s3:x-amz-server-side-encryption": "true"}})), "header"),
             (when(json!({"NotInventedYet": {"aws:PrincipalArn": ETL}})), "maybe"),
         ] {
-            assert_eq!(outcome(&changes), expected, "{changes}");
+            assert_eq!(outcome(&changes, Route::Direct), expected, "{changes}");
+        }
+    }
+
+    #[test]
+    fn a_function_is_outside_every_vpc_and_allow_list() {
+        let office = json!({"aws:SourceIp": ["203.0.113.0/24", "192.0.2.7"]});
+        for (condition, expected) in [
+            (json!({"StringNotEquals": {"aws:SourceVpce": "vpce-1"}}), "yes"),
+            (json!({"StringNotEqualsIfExists": {"aws:SourceVpc": ["vpc-1", "vpc-2"]}}), "yes"),
+            (json!({"StringNotLike": {"aws:SourceVpc": "vpc-*"}, "NotIpAddress": office}), "yes"),
+            (json!({"NotIpAddress": {"aws:VpcSourceIp": "10.0.0.0/8"}}), "yes"),
+            (json!({"Null": {"aws:SourceVpce": "true"}}), "yes"),
+            (json!({"StringEquals": {"aws:SourceVpce": "vpce-1"}}), "no"),
+            (json!({"IpAddress": office}), "no"),
+            (json!({"StringNotEquals": {"aws:SourceVpce": "vpce-1"}, "ArnNotLike": {"aws:PrincipalArn": ETL}}), "no"),
+        ] {
+            assert_eq!(outcome(&json!({"Condition": condition}), Route::Lambda), expected, "{condition}");
         }
     }
 }

@@ -7,6 +7,7 @@ mod setup;
 mod slack;
 mod telemetry;
 mod verify;
+mod watch;
 
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -40,8 +41,9 @@ async fn serve(settings: &Settings) -> Result<(), Error> {
         "verify" => Box::pin(verify::serve(settings)).await,
         "slack" => Box::pin(slack::serve(settings)).await,
         "canary" => Box::pin(canary::serve(settings)).await,
+        "watch" => Box::pin(watch::serve(settings)).await,
         "setup" => Box::pin(setup::serve(settings)).await,
-        other => Err(format!("_HANDLER: {other:?} is none of guard, verify, slack, canary and setup").into()),
+        other => Err(format!("_HANDLER: {other:?} is none of guard, verify, slack, canary, watch and setup").into()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! How an account's workgroups and buckets are configured.
+//! How an account's workgroups, buckets and functions are configured.
 
 use crate::model::object::Encryption;
 use crate::model::query::EncryptionOption;
@@ -22,6 +22,25 @@ impl Workgroup {
     pub(crate) fn writes_under(&self, watch: &[S3Uri]) -> bool {
         self.location.as_ref().is_some_and(|location| watch.iter().any(|prefix| prefix.holds(location)))
     }
+}
+
+/// A Lambda event source mapping.
+#[derive(Clone, Debug)]
+pub(crate) struct EventSource {
+    pub uuid: String,
+    /// The function's ARN.
+    pub function: String,
+    pub is_enabled: bool,
+    pub reserved_concurrency: Option<i32>,
+}
+
+/// The messages that the guard has not handled.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Backlog {
+    pub waiting: usize,
+    pub dead_letters: usize,
+    /// The ARN of the dead-letter queue.
+    pub dead_letter_queue: String,
 }
 
 /// An enabled lifecycle rule that expires current objects.

@@ -122,3 +122,74 @@ pub(crate) fn is_no_data_file(name: &str) -> bool {
         || name.ends_with(MANIFEST_SUFFIX)
         || KeyType::named_after_a_query(name).is_some()
 }
+
+/// Athena's names as the patterns of an IAM policy, in which `?` is any one character. Each goes after a location.
+pub(crate) mod patterns {
+    use super::{MANIFEST_SUFFIX, METADATA_SUFFIX, SELECT_RESULT_SUFFIXES};
+
+    /// The folder in which Athena puts what a CTAS writes.
+    pub(crate) const TABLES: &str = "tables/";
+    const QUERY_ID: &str = "????????-????-????-????-????????????";
+    /// Without the century this would match names such as `country_region_codes_large.csv`.
+    const ENGINE_ID: &str = "20??????_??????_?????_?????";
+
+    pub(crate) fn manifests() -> Vec<String> {
+        vec![format!("*{MANIFEST_SUFFIX}")]
+    }
+
+    pub(crate) fn data_files() -> Vec<String> {
+        vec![format!("*{ENGINE_ID}*")]
+    }
+
+    /// SELECT results and every `.metadata`. The query id must start the name, so `export-<uuid>.csv` is no match.
+    pub(crate) fn results_and_metadata() -> Vec<String> {
+        let any_metadata = METADATA_SUFFIX.replace('.', ".*");
+        let suffixes = SELECT_RESULT_SUFFIXES.into_iter().chain([any_metadata.as_str()]);
+        suffixes.flat_map(|suffix| [format!("{QUERY_ID}{suffix}"), format!("*/{QUERY_ID}{suffix}")]).collect()
+    }
+
+    /// A manifest in this very folder, and not in one below it.
+    pub(crate) fn manifest_here() -> String {
+        format!("{QUERY_ID}{MANIFEST_SUFFIX}")
+    }
+
+    /// After `TABLES`: the files of any CTAS.
+    pub(crate) fn ctas_files() -> String {
+        format!("{QUERY_ID}/*")
+    }
+}
+
+/// Keys that a made-up query could write under its result location, to try against a policy.
+pub(crate) mod examples {
+    use super::MANIFEST_SUFFIX;
+    use super::patterns::TABLES;
+
+    const QUERY_ID: &str = "0a1b2c3d-0000-4000-8000-000000000000";
+    const ENGINE_ID: &str = "20270101_080000_00001_abcde";
+    /// The console adds such a folder to the result location.
+    const CONSOLE_FOLDER: &str = "Unsaved/2027/01/01/";
+
+    pub(crate) fn ctas_manifest() -> String {
+        format!("{TABLES}{QUERY_ID}{MANIFEST_SUFFIX}")
+    }
+
+    pub(crate) fn insert_manifest() -> String {
+        format!("{QUERY_ID}{MANIFEST_SUFFIX}")
+    }
+
+    pub(crate) fn console_manifest() -> String {
+        format!("{CONSOLE_FOLDER}{QUERY_ID}{MANIFEST_SUFFIX}")
+    }
+
+    pub(crate) fn data_file() -> String {
+        format!("{TABLES}{QUERY_ID}/{ENGINE_ID}_{QUERY_ID}")
+    }
+
+    /// One key of each shape but a manifest's.
+    pub(crate) fn other_keys() -> Vec<String> {
+        let mut keys = vec![data_file(), format!("exports/000000_0_{QUERY_ID}_{ENGINE_ID}.gz")];
+        keys.extend([".csv", ".txt", ".csv.metadata", ".metadata"].map(|suffix| format!("{QUERY_ID}{suffix}")));
+        keys.push(format!("{CONSOLE_FOLDER}{QUERY_ID}.csv"));
+        keys
+    }
+}

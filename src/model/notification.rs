@@ -11,6 +11,16 @@ use crate::model::uri::decode_key;
 /// The events that the guard needs.
 pub(crate) const EVENTS: [&str; 2] = ["s3:ObjectCreated:*", "s3:ObjectRemoved:*"];
 
+/// The same, as a rule can name them one by one.
+const EACH_EVENT: [&str; 6] = [
+    "s3:ObjectCreated:Put",
+    "s3:ObjectCreated:Post",
+    "s3:ObjectCreated:Copy",
+    "s3:ObjectCreated:CompleteMultipartUpload",
+    "s3:ObjectRemoved:Delete",
+    "s3:ObjectRemoved:DeleteMarkerCreated",
+];
+
 /// Few enough that the advice still fits a custom resource's answer.
 const MAX_NAMED: usize = 3;
 
@@ -115,7 +125,9 @@ impl Notifications {
 
     /// Whether the queue or topic `arn` gets every event that the guard needs under the plain `prefix`.
     pub(crate) fn delivers(&self, arn: &str, prefix: &str) -> bool {
-        EVENTS.iter().all(|event| self.rules.iter().any(|rule| rule.target.arn == arn && rule.covers(event, prefix)))
+        EACH_EVENT
+            .iter()
+            .all(|event| self.rules.iter().any(|rule| rule.target.arn == arn && rule.covers(event, prefix)))
     }
 
     /// Equal but for order and the spelling of filters, which S3 need not keep.
@@ -150,12 +162,12 @@ impl fmt::Display for Overlap {
         let existing = Notifications { rules: self.rules.clone(), event_bridge: false };
         match targets[..] {
             [Target { kind: DestinationType::Topic, arn }] if existing.delivers(arn, &self.prefix) => {
-                write!(out, "Deploy with Attach=topic and EventTopicArn={arn}.")
+                write!(out, "Take the events from that topic: `manifest-guard init --add-results LOCATION={arn}`.")
             }
             _ => write!(
                 out,
                 "Either narrow that rule, or send the prefix's {} events to an SNS topic, subscribe the present \
-                 target to it, and deploy with Attach=topic and EventTopicArn.",
+                 target to it, and run `manifest-guard init --add-results LOCATION=TOPIC_ARN`.",
                 EVENTS.join(" and ")
             ),
         }
@@ -221,6 +233,8 @@ mod tests {
     fn a_topic_is_offered_only_if_it_gets_every_event() {
         for (rule, is_offered) in [
             (theirs(&EVENTS, "", ""), true),
+            (theirs(&EACH_EVENT, "", ""), true),
+            (theirs(&EACH_EVENT[..5], "", ""), false),
             (theirs(&EVENTS[..1], "", ""), false),
             (theirs(&["s3:ObjectCreated:Put", EVENTS[1]], "", ""), false),
             (theirs(&EVENTS, "", ".csv"), false),
@@ -228,7 +242,7 @@ mod tests {
         ] {
             let advice = only(rule).with(NotificationRule::guard("g", QUEUE, "athena/")).unwrap_err().to_string();
             assert!(advice.contains("\"theirs\""), "{advice}");
-            assert_eq!(advice.contains(&format!("EventTopicArn={TOPIC}")), is_offered, "{advice}");
+            assert_eq!(advice.contains(&format!("LOCATION={TOPIC}")), is_offered, "{advice}");
         }
     }
 

@@ -15,7 +15,6 @@ mod tests;
 use std::fmt;
 
 pub(crate) use self::describe::{brief_who, subject};
-#[allow(unused_imports, reason = "the watch function is its caller")]
 pub(crate) use self::publication::notice;
 pub(crate) use self::publication::{alert, digest, fits_sns, verdict};
 use crate::aws::Email;

@@ -59,7 +59,6 @@ pub(crate) fn digest<'a>(topic: &'a str, links: &Links, digest: &AlertDigest) ->
     publication(topic, &envelope, digest, &summary, ("type", "digest"))
 }
 
-#[allow(dead_code, reason = "the watch function is its caller")]
 pub(crate) fn notice<'a>(topic: &'a str, links: &Links, notice: Notice) -> Publication<'a> {
     let envelope = Envelope {
         runbook: notice.runbook.map(|path| links.page(&path)),

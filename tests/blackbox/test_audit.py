@@ -2,11 +2,15 @@
 
 import asyncio
 import json
+import shlex
 import time
 
 import pytest
 
+from standin.cloud import outage
 from standin.posture import (
+    ALERT_TOPIC,
+    DEAD_LETTERS,
     QUEUE,
     Account,
     encryption,
@@ -57,7 +61,7 @@ def expect(world, status, wrong, *flags):
 
 def test_a_sound_account_passes_every_control(world):
     done = world.cli("audit", "--stack", "guard")
-    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "16 pass, 0 fail, 0 unknown"), done.stdout
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "22 pass, 0 fail, 0 unknown"), done.stdout
     assert all(name in done.stdout for name in ("NIST AC-6", "NIST AU-9", "NIST SC-28", "CIS 3.7"))
 
 
@@ -95,6 +99,128 @@ def test_a_wrong_configuration_fails_its_control(world, bucket, root, inner, con
     assert said in expect(world, 1, {control: "fail"})
 
 
+def test_it_leads_with_the_deployment_and_its_own_controls(world):
+    lines = world.cli("audit", "--stack", "guard").stdout.splitlines()
+    assert lines[0] == f"Stack guard in account {ACCOUNT}, us-east-1: version 1.2.3, mode quarantine"
+    controls = [line.split()[0] for line in lines[2:-2] if not line.startswith(" ")]
+    assert controls[:4] == ["guard", "backlog", "alerts", "notification"]
+    assert controls[-5:] == ["versioning", "ownership", "encryption", "public-access", "classification"]
+    report = json.loads(world.cli("audit", "--stack", "guard", "--json").stdout)
+    wanted = {"account": ACCOUNT, "region": "us-east-1", "stack": "guard", "version": "1.2.3", "mode": "quarantine"}
+    assert report.items() >= wanted.items()
+
+
+def test_it_fits_120_columns_and_a_wrapped_command_can_be_pasted(world):
+    world.cloud.outputs["GuardWatch"] += f",s3://results/{'deep/' * 40}"
+    world.cloud.s3.configuration.clear()
+    shown = world.cli("audit", "--stack", "guard").stdout
+    assert max(map(len, shown.splitlines())) <= 120
+    rows = json.loads(world.cli("audit", "--stack", "guard", "--json").stdout)["controls"]
+    fix = next(row["fix"] for row in rows if row["control"] == "public-access")
+    pasted = [shlex.split(line)[1:] for line in shown.replace("\\\n", "").splitlines() if "put-public-access" in line]
+    assert len(fix) > 120
+    assert shlex.split(fix) in pasted
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "control", "said"),
+    [
+        ("mapping_state", "Disabled", "guard", "update-event-source-mapping --uuid mapping-1 --enabled"),
+        ("mapping_state", None, "guard", "no function takes events"),
+        ("reserved_concurrency", 0, "guard", "delete-function-concurrency --function-name guard-guard"),
+        ("messages", {"events": 1001, "dead-letters": 0}, "backlog", "behind: 1001 events"),
+        ("messages", {"events": 0, "dead-letters": 1}, "backlog", f"--source-arn {DEAD_LETTERS}"),
+        ("subscriptions", {}, "alerts", "nobody hears"),
+        ("unconfirmed", {"security@example.com"}, "alerts", "nobody hears"),
+    ],
+)
+def test_a_guard_that_is_off_behind_or_unheard_fails(world, setting, value, control, said):
+    setattr(world.cloud, setting, value)
+    assert said in expect(world, 1, {control: "fail"})
+
+
+def test_the_email_relay_is_no_listener_until_the_address_is_confirmed(world):
+    email_topic = world.cloud.outputs["EmailTopicArn"] = f"arn:aws:sns:us-east-1:{ACCOUNT}:email"
+    relays = [f"arn:aws:sqs:us-east-1:{ACCOUNT}:guard-{name}-1A2B" for name in ("EmailQueue", "EmailAlarmQueue")]
+    world.cloud.subscriptions = {ALERT_TOPIC: relays, email_topic: ["sam@example.com"]}
+    expect(world, 0, {})
+    world.cloud.unconfirmed.add("sam@example.com")
+    expect(world, 1, {"alerts": "fail"})
+
+
+def test_a_topic_rule_may_name_the_six_events(world):
+    created = [f"s3:ObjectCreated:{how}" for how in ("Put", "Post", "Copy", "CompleteMultipartUpload")]
+    events = [*created, "s3:ObjectRemoved:Delete", "s3:ObjectRemoved:DeleteMarkerCreated"]
+    world.cloud.subscriptions[TOPIC] = [QUEUE]
+    world.cloud.s3.configuration["results", RULES] = notification("theirs", TOPIC, "", events)
+    expect(world, 0, {})
+    world.cloud.s3.configuration["results", RULES] = notification("theirs", TOPIC, "", events[1:])
+    expect(world, 1, {"notification": "fail"})
+
+
+def test_it_names_the_data_locations_that_verify_would_refuse(world):
+    world.lake.versioned = False
+    said = expect(world, 1, {"provable-files": "fail"})
+    assert "s3://lake/: verify refuses" in said
+    assert "put-bucket-versioning --bucket lake" in said
+    world.cloud.outputs["GuardDataLocations"] = "s3://partner/=444455556666"
+    assert "s3://partner/" in expect(world, 0, {"provable-files": "unknown"})
+
+
+def test_it_names_each_workgroup_that_is_left_out(world):
+    world.cloud.workgroups["new"] = workgroup("s3://results/new-team/")
+    assert "new: its results in s3://results/new-team/ are not guarded" in expect(world, 1, {"left-out": "fail"})
+    expect(world, 0, {}, "--ignore-workgroups", "new, other")
+    world.cloud.workgroups["new"] = workgroup("s3://results/athena/new/")
+    expect(world, 0, {})
+    assert "new: its results are watched but" in expect(world, 1, {"left-out": "fail"}, "--workgroups", "primary")
+    world.cloud.workgroups["new"] = workgroup()
+    assert "new: it has no result location" in expect(world, 0, {"left-out": "unknown"})
+
+
+def test_each_location_of_each_bucket_has_its_own_rows(world):
+    world.add_bucket("second", versioned=True)
+    world.cloud.outputs["GuardWatch"] += ",s3://results/bi/,s3://second/q/"
+    rows = json.loads(world.cli("audit", "--stack", "guard", "--json").stdout)["controls"]
+
+    def statuses(control):
+        return {row["subject"]: row["status"] for row in rows if row["control"] == control}
+
+    by_location = {"s3://results/athena/": "pass", "s3://results/bi/": "fail", "s3://second/q/": "fail"}
+    assert statuses("notification") == statuses("direct-writes") == by_location
+    assert statuses("public-access") == {"results": "pass", "second": "fail", "vault": "pass"}
+
+
+def test_it_says_how_far_the_lock_goes(world):
+    def detail():
+        rows = json.loads(world.cli("audit", "--stack", "guard", "--json").stdout)["controls"]
+        return next(row["detail"] for row in rows if row["control"] == "data-writes")
+
+    assert detail() == "SELECT results and data files can be put only through Athena"
+    lock(world, "--scope", "all", "--keep-versions")
+    assert detail() == "all objects can be put only through Athena; nobody can delete a version"
+    lock(world, "--scope", "manifests")
+    assert "--scope athena" in expect(world, 1, {"data-writes": "fail"})
+
+
+def test_a_policy_for_one_vpc_locks_the_stack_out(world):
+    policy = json.loads(world.cloud.s3.policies["results"])
+    condition = {"StringNotEquals": {"aws:SourceVpce": "vpce-1"}, "Bool": {"aws:ViaAWSService": "false"}}
+    resources = ["arn:aws:s3:::results", "arn:aws:s3:::results/*"]
+    vpc_only = {"Sid": "VpcOnly", "Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": resources}
+    policy["Statement"].append({**vpc_only, "Condition": condition})
+    world.cloud.s3.policies["results"] = json.dumps(policy)
+    assert "statement VpcOnly denies" in expect(world, 1, {"no-lockout": "fail"})
+    condition["ArnNotLike"] = {"aws:PrincipalArn": [role("manifest-guard"), role("guard-*")]}
+    world.cloud.s3.policies["results"] = json.dumps(policy)
+    expect(world, 0, {})
+
+
+def test_an_outage_says_to_try_again(world):
+    world.cloud.before = lambda call: outage(call) if call.name == "ListQueryExecutions" else None
+    expect(world, 75, {"coverage": "unknown"})
+
+
 def test_acls_fail(world):
     world.results.acls_enabled = True
     expect(world, 1, {"ownership": "fail"})
@@ -108,7 +234,7 @@ def test_other_sound_setups_pass(world):
     world.cloud.parameters["ResultsKmsKeys"] = KMS_KEY
     configuration["results", TAGS] = tag("Tier", "2")
     configuration["results", LIFECYCLE] = configuration["vault", LIFECYCLE] = None
-    world.cloud.workgroups["elsewhere"] = workgroup("s3://lake/adhoc/", enforced=False)
+    world.cloud.workgroups["managed"] = workgroup(ManagedQueryResultsConfiguration={"Enabled": True})
     expect(world, 0, {}, "--classification-tag", "Tier")
 
 
@@ -129,24 +255,25 @@ def test_a_listed_workgroup_must_enforce_a_watched_location(world, settings, sai
 
 def test_no_policy_denies_nothing(world):
     world.cloud.s3.policies.clear()
-    said = expect(world, 1, {"unlisted-writes": "fail", "direct-writes": "fail"})
+    said = expect(world, 1, dict.fromkeys(("unlisted-writes", "direct-writes", "data-writes"), "fail"))
     assert "manifest-guard policy --apply --stack guard" in said
 
 
 @pytest.mark.parametrize(
     ("old", "new", "wrong"),
     [
-        ("ForAllValues", "ForAnyValue", {"direct-writes": "fail"}),
-        ('"s3:DeleteObjectVersion",', "", {"unlisted-writes": "fail"}),
-        ("athena/*", "athena/tables/*", {"unlisted-writes": "fail", "direct-writes": "fail"}),
-        ("role/etl", "role/etl*", {"unlisted-writes": "fail"}),
-        ("role/etl", "role/former", {"unlisted-writes": "fail", "no-lockout": "fail"}),
-        ("role/manifest-guard", "role/old", {"unlisted-writes": "fail", "direct-writes": "fail", "no-lockout": "fail"}),
+        ("ForAllValues", "ForAnyValue", "direct-writes data-writes"),
+        ("?.txt", "?.text", "data-writes"),
+        ('"s3:DeleteObjectVersion",', "", "unlisted-writes"),
+        ("athena/*", "athena/tables/*", "unlisted-writes direct-writes data-writes"),
+        ("role/etl", "role/etl*", "unlisted-writes"),
+        ("role/etl", "role/former", "unlisted-writes no-lockout"),
+        ("role/manifest-guard", "role/old", "unlisted-writes direct-writes data-writes no-lockout"),
     ],
 )
 def test_the_policy_is_evaluated_and_not_taken_by_its_names(world, old, new, wrong):
     world.cloud.s3.policies["results"] = world.cloud.s3.policies["results"].replace(old, new)
-    expect(world, 1, wrong)
+    expect(world, 1, dict.fromkeys(wrong.split(), "fail"))
 
 
 def test_a_condition_out_of_sight_is_unknown(world):
@@ -177,7 +304,9 @@ def test_a_writer_is_the_same_by_id_and_by_arn(world):
 
 def test_an_exemption_passes_only_if_it_is_meant(world):
     lock(world, "--allow-direct", "etl")
-    assert "s3:PutObject by role/etl" in expect(world, 1, {"direct-writes": "fail"})
+    said = expect(world, 1, {"direct-writes": "fail", "data-writes": "fail"})
+    assert "s3:PutObject by role/etl" in said
+    assert "--no-allow-direct" in said
     expect(world, 0, {}, "--allow-direct", "etl")
 
 
@@ -212,14 +341,18 @@ def test_coverage_pages_through_history_up_to_its_limit(world):
     ("call", "permission", "controls"),
     [
         ("GetBucketNotification", "s3:GetBucketNotification", "notification"),
-        ("GetBucketPolicy", "s3:GetBucketPolicy", "unlisted-writes direct-writes no-lockout"),
-        ("GetBucketVersioning", "s3:GetBucketVersioning", "versioning"),
+        ("GetBucketPolicy", "s3:GetBucketPolicy", "unlisted-writes direct-writes data-writes no-lockout"),
+        ("GetBucketVersioning", "s3:GetBucketVersioning", "versioning provable-files"),
         ("GetBucketOwnershipControls", "s3:GetBucketOwnershipControls", "ownership"),
         ("GetBucketEncryption", "s3:GetEncryptionConfiguration", "encryption"),
         ("GetBucketPublicAccessBlock", "s3:GetBucketPublicAccessBlock", "public-access"),
         ("GetBucketTagging", "s3:GetBucketTagging", "classification"),
         ("GetBucketLifecycle", "s3:GetLifecycleConfiguration", "retention"),
-        ("ListWorkGroups", "athena:ListWorkGroups", "workgroups coverage"),
+        ("ListWorkGroups", "athena:ListWorkGroups", "workgroups left-out coverage"),
+        ("ListEventSourceMappings", "lambda:ListEventSourceMappings", "guard"),
+        ("GetFunctionConcurrency", "lambda:GetFunctionConcurrency", "guard"),
+        ("GetQueueAttributes", "sqs:GetQueueAttributes", "backlog"),
+        ("ListSubscriptionsByTopic", "sns:ListSubscriptionsByTopic", "alerts"),
         ("GetWorkGroup", "athena:GetWorkGroup", "workgroups"),
         ("ListQueryExecutions", "athena:ListQueryExecutions", "coverage"),
         ("BatchGetQueryExecution", "athena:BatchGetQueryExecution", "coverage"),
@@ -232,17 +365,17 @@ def test_a_denial_is_unknown_and_names_the_permission(world, call, permission, c
 
 
 def test_the_reads_are_concurrent(world):
-    """None of the 14 first reads is answered before all of them have been asked."""
+    """None of the 15 first reads is answered before all of them have been asked."""
     held, everyone = [], asyncio.Event()
 
     def hold(call):
         if call.name.startswith("GetBucket") or call.name == "ListWorkGroups":
             held.append(call)
-            if len(held) == 14:
+            if len(held) == 15:
                 everyone.set()
             return everyone.wait()
         return None
 
     world.cloud.before = hold
     expect(world, 0, {})
-    assert len(held) == 14
+    assert len(held) == 15

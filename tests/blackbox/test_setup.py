@@ -101,7 +101,7 @@ def test_many_overlaps_still_fit_the_answer_and_change_nothing(cloud, resource):
     cloud.s3.configuration[RULES] = "".join(notification(f"r{n}", QUEUE, f"athena/{n}/") for n in range(99))
     answer = cloud.ask("Create", resource)
     assert answer["Status"] == "FAILED"
-    assert '"r0"' in answer["Reason"] and "Attach=topic" in answer["Reason"]
+    assert '"r0"' in answer["Reason"] and "LOCATION=TOPIC_ARN" in answer["Reason"]
     assert cloud.ask("Delete", resource, answer["PhysicalResourceId"])["Status"] == "SUCCESS"
     assert not cloud.writes()
 

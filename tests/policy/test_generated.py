@@ -16,6 +16,31 @@ MANIFEST = f"athena/tables/{QUERY}-manifest.csv"
 DATA = f"athena/tables/{QUERY}/20270101_080000_00001_abcde_0"
 PUT, GET, DELETE = "s3:PutObject", "s3:GetObject", "s3:DeleteObject"
 ETL, ANALYST, GUARD, VERIFY, CANARY = map(role, ("etl", "analyst", "manifest-guard", "guard-verify", "guard-canary"))
+ENGINE = "20270101_080000_00001_abcde"
+# Every name but a manifest's that Athena gives, as it comes from the API, the console, an UNLOAD or a bucketed table.
+OTHER_NAMES = [
+    DATA,
+    f"athena/{ENGINE}_{QUERY}.gz",
+    f"athena/unload/20270101/{QUERY}/day=1/000000_0_{QUERY}_{ENGINE}",
+    f"athena/tables/{QUERY}.metadata",
+    *(
+        f"athena/{folder}{QUERY}{suffix}"
+        for folder in ("", "Unsaved/2027/01/01/")
+        for suffix in (".csv", ".txt", ".csv.metadata", ".txt.metadata", ".metadata")
+    ),
+]
+# What dbt, awswrangler, PyAthena, Spark, Hadoop and Iceberg upload.
+UPLOADS = [
+    f"athena/tables/sales/countries/{QUERY}/countries.csv",
+    f"athena/tables/{QUERY}/country_region_codes_large.csv",
+    f"athena/uploads/{QUERY.replace('-', '')}.csv",
+    f"athena/uploads/{QUERY.replace('-', '')}.snappy.parquet",
+    f"athena/to_sql/{QUERY}",
+    f"athena/spark/part-00000-{QUERY}-c000.csv",
+    f"athena/hadoop/part-r-00000-{QUERY}.csv",
+    f"athena/iceberg/metadata/00001-{QUERY}.metadata.json",
+    "athena/_manifest-guard/canary",
+]
 ROOT = f"arn:aws:iam::{ACCOUNT}:root"
 
 
@@ -23,10 +48,11 @@ ROOT = f"arn:aws:iam::{ACCOUNT}:root"
 class Policy:
     document: dict
     evaluator: subprocess.Popen
+    bucket: str
 
     def allows(self, who, action, key, via=None, user_id="AROAUNRELATED00000000:session"):
         context = {"aws:PrincipalArn": who, "aws:userid": user_id, **({"aws:CalledVia": via} if via else {})}
-        resource = {"resource": f"arn:aws:s3:::results/{key}".rstrip("/"), "accountId": ACCOUNT}
+        resource = {"resource": f"arn:aws:s3:::{self.bucket}/{key}".rstrip("/"), "accountId": ACCOUNT}
         request = {"principal": who, "action": action, "resource": resource, "contextVariables": context}
         print(json.dumps({"policy": self.document, "request": request}), file=self.evaluator.stdin, flush=True)
         answer = json.loads(self.evaluator.stdout.readline())
@@ -56,7 +82,7 @@ def generate():
         def run(*flags):
             done = world.cli("policy", "--stack", "guard", *flags)
             assert done.returncode == 0, done.stderr
-            return Policy(json.loads(done.stdout), evaluator)
+            return Policy(json.loads(done.stdout), evaluator, "lake" if "--data" in flags else "results")
 
         yield run
 
@@ -79,10 +105,50 @@ def test_another_service_is_not_athena_but_may_call_it(generate):
     assert policy.allows(ETL, PUT, MANIFEST, ["cloudformation.amazonaws.com", "athena.amazonaws.com"])
 
 
-def test_the_default_leaves_the_rest_of_the_bucket_alone(generate):
+def test_anyone_can_run_a_select_and_nobody_can_put_what_athena_names(generate):
     policy = generate()
-    for key in (DATA, f"athena/{QUERY}.csv", f"athena2/{QUERY}-manifest.csv", "photos/cat.jpg"):
+    for key in OTHER_NAMES:
+        assert policy.rights(ETL, key) == policy.rights(ANALYST, key) == WRITER, key
+        assert not policy.allows(ETL, "s3:ReplicateObject", key), key
+
+
+def test_the_default_leaves_uploads_and_the_rest_of_the_bucket_alone(generate):
+    policy = generate()
+    for key in (*UPLOADS, f"athena2/{QUERY}-manifest.csv", f"athena2/{QUERY}.csv", f"{ENGINE}_0", "photos/cat.jpg"):
         assert policy.rights(ANALYST, key) == ALL, key
+
+
+def test_scope_manifests_leaves_the_other_names_alone(generate):
+    policy = generate("--scope", "manifests")
+    assert (policy.rights(ETL), policy.rights(ANALYST, DATA)) == (WRITER, ALL)
+
+
+@pytest.mark.parametrize("flags", [(), ("--scope", "all", "--keep-versions", "--readers", role("bi"))])
+def test_the_guard_can_restore_a_manifest_wherever_it_is(generate, flags):
+    policy = generate(*flags)
+    for key in (MANIFEST, f"athena/{ENGINE}/{QUERY}-manifest.csv"):
+        assert all(policy.allows(GUARD, action, key) for action in (GET, PUT, "s3:PutObjectAcl", DELETE)), key
+
+
+@pytest.mark.parametrize("scope", ["none", "manifests", "athena", "all"])
+def test_keep_versions_spares_nobody_and_stops_no_plain_delete(generate, scope):
+    policy = generate("--keep-versions", "--scope", scope, "--allow-direct", "analyst")
+    for key in (MANIFEST, *OTHER_NAMES):
+        assert not any(policy.allows(who, "s3:DeleteObjectVersion", key) for who in (ETL, ANALYST, GUARD)), key
+        assert policy.allows(ETL, DELETE, key), key
+    assert policy.allows(ETL, "s3:DeleteObjectVersion", UPLOADS[0]) == (scope != "all")
+
+
+def test_a_locked_data_location_takes_athenas_names_only_from_athena(generate):
+    policy, key = generate("--data", "--allow-direct", "analyst", "--keep-versions"), f"sales/day=1/{ENGINE}_{QUERY}"
+    assert (policy.rights(ETL, key), policy.rights(ANALYST, key)) == (WRITER, ALL)
+    assert policy.rights(ETL, f"sales/part-00000-{QUERY}.parquet") == ALL
+    assert not policy.allows(ANALYST, "s3:DeleteObjectVersion", key)
+
+
+def test_the_writer_of_one_result_folder_can_write_to_a_data_location(generate):
+    policy = generate("--data", "--scope", "all", "--writers", f"s3://results/athena/adhoc/={ANALYST}")
+    assert (policy.rights(ANALYST, "sales/file"), policy.rights(ETL, "sales/file")) == (WRITER, READER)
 
 
 def test_awswrangler_can_run_a_ctas_read_it_and_clean_up(generate):
@@ -111,7 +177,7 @@ def test_allow_direct_exempts_one_role(generate):
     assert (policy.rights(ANALYST, DATA), policy.rights(ANALYST), policy.rights(ETL, DATA)) == (ALL, ALL, WRITER)
 
 
-@pytest.mark.parametrize(("scope", "reads_data"), [("manifests", True), ("all", False)])
+@pytest.mark.parametrize(("scope", "reads_data"), [("athena", True), ("all", False)])
 def test_readers_limit_reads(generate, scope, reads_data):
     policy = generate("--readers", role("bi"), "--scope", scope)
     rights = {who: policy.rights(who) for who in (role("bi"), ETL, ANALYST, GUARD, VERIFY)}
@@ -149,7 +215,7 @@ def test_with_any_writer_a_put_must_still_come_through_athena(generate):
     assert generate("--writers", "*").rights(ANALYST) == WRITER
 
 
-@pytest.mark.parametrize("scope", ["manifests", "all"])
+@pytest.mark.parametrize("scope", ["athena", "all"])
 def test_a_scoped_writer_keeps_to_its_folder(generate, scope):
     writers = f"{ETL},s3://results/athena/adhoc/={ANALYST},s3://results/athena/bi/={role('bi')},s3://lake/={role('x')}"
     policy = generate("--writers", writers, "--scope", scope)
@@ -163,7 +229,7 @@ def test_a_scoped_writer_keeps_to_its_folder(generate, scope):
         assert writers_of(f"adhoc/{name}") == {"etl", "analyst"}
         assert writers_of(f"bi/{name}") == {"etl", "bi"}
     assert writers_of(f"adhoc/tables/{QUERY}/file") >= {"etl", "analyst"}
-    assert policy.can_query(ANALYST, DATA) == (scope == "manifests")
+    assert policy.can_query(ANALYST, DATA) == (scope == "athena")
 
 
 def test_a_folder_that_is_open_to_anyone_does_not_open_the_prefix(generate):

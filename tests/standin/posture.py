@@ -1,5 +1,6 @@
 """What `init`, `policy` and `audit` read: stacks, workgroups, query history and buckets' configuration."""
 
+import json
 import time
 from xml.sax.saxutils import escape
 
@@ -9,6 +10,8 @@ from .s3 import ACCOUNT
 from .wire import Response
 
 QUEUE = f"arn:aws:sqs:us-east-1:{ACCOUNT}:events"
+DEAD_LETTERS = f"arn:aws:sqs:us-east-1:{ACCOUNT}:dead-letters"
+ALERT_TOPIC = f"arn:aws:sns:us-east-1:{ACCOUNT}:alerts"
 BLOCKS = ("BlockPublicAcls", "IgnorePublicAcls", "BlockPublicPolicy", "RestrictPublicBuckets")
 
 
@@ -54,6 +57,8 @@ def denial(call):
     """The AccessDenied of the service that `call` went to."""
     if "x-amz-target" in call.request.headers:
         return json_response({"__type": "AccessDeniedException", "Message": "not authorized"}, 400)
+    if call.name in ("ListEventSourceMappings", "GetFunctionConcurrency"):
+        return Response(403, b"{}", {"x-amzn-ErrorType": "AccessDeniedException"})
     return s3.error(403, "AccessDenied") if call.bucket else query_error(403, "AccessDenied")
 
 
@@ -113,6 +118,8 @@ class Account(Cloud):
             "GuardOwner": ACCOUNT,
             "GuardVault": "vault",
             "GuardMode": "quarantine",
+            "GuardVersion": "1.2.3",
+            "GuardAlertTopic": ALERT_TOPIC,
             "QueueArn": QUEUE,
             "GuardRoleArn": role("manifest-guard"),
             "VerifyRoleArn": role("guard-verify"),
@@ -121,7 +128,17 @@ class Account(Cloud):
             "CanaryFunction": "guard-canary",
         }
         self.workgroups = {"primary": workgroup("s3://results/athena/")}
-        self.subscriptions = {}  # endpoints, by topic
+        self.subscriptions = {ALERT_TOPIC: ["security@example.com"]}  # endpoints, by topic
+        self.unconfirmed = set()  # endpoints
+        self.mapping_state, self.reserved_concurrency = "Enabled", None  # of the guard; no state is no mapping
+        self.messages = {"events": 0, "dead-letters": 0}  # visible ones, by queue
+
+    def route(self, request):
+        if request.path.startswith("/2015-03-31/event-source-mappings"):
+            return "ListEventSourceMappings", request.query
+        if request.path.startswith("/2019-09-30/functions/"):
+            return "GetFunctionConcurrency", {}
+        return super().route(request)
 
     def deny(self, name):
         self.before = lambda call: denial(call) if call.name == name else None
@@ -142,8 +159,32 @@ class Account(Cloud):
         return query_response("DescribeStacks", element("Stacks", stack))
 
     def ListSubscriptionsByTopic(self, args):
-        members = (element("member", Endpoint=it) for it in self.subscriptions.get(args["TopicArn"], []))
+        topic = args["TopicArn"]
+        members = (
+            element(
+                "member",
+                Endpoint=endpoint,
+                Protocol="email" if "@" in endpoint else "sqs",
+                SubscriptionArn="PendingConfirmation" if endpoint in self.unconfirmed else f"{topic}:{number}",
+            )
+            for number, endpoint in enumerate(self.subscriptions.get(topic, []))
+        )
         return query_response("ListSubscriptionsByTopic", element("Subscriptions", *members))
+
+    def ListEventSourceMappings(self, args):
+        function = f"arn:aws:lambda:us-east-1:{ACCOUNT}:function:guard-guard"
+        mapping = {"UUID": "mapping-1", "FunctionArn": function, "State": self.mapping_state}
+        exists = self.mapping_state and args["EventSourceArn"] == QUEUE
+        return json_response({"EventSourceMappings": [mapping] if exists else []})
+
+    def GetFunctionConcurrency(self, _):
+        reserved = self.reserved_concurrency
+        return json_response({} if reserved is None else {"ReservedConcurrentExecutions": reserved})
+
+    def GetQueueAttributes(self, args):
+        name = args["QueueUrl"].rpartition("/")[2]
+        redrive = {"RedrivePolicy": json.dumps({"deadLetterTargetArn": DEAD_LETTERS})} if name == "events" else {}
+        return json_response({"Attributes": {"ApproximateNumberOfMessages": str(self.messages[name]), **redrive}})
 
     def _page(self, field, items, args):
         start = int(args.get("NextToken", 0))

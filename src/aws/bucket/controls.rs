@@ -1,4 +1,4 @@
-//! The parts of a bucket's configuration that `policy`, `audit` and `init` look at.
+//! The parts of a bucket's configuration that `policy`, `audit`, `init` and the `watch` function look at.
 
 use aws_sdk_s3::types::{BucketVersioningStatus, ExpirationStatus, LifecycleRule};
 use chrono::Utc;

@@ -7,7 +7,6 @@ macro_rules! request {
     };
 }
 
-#[cfg(feature = "cli")]
 mod controls;
 mod notifications;
 

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 
-use super::{Outcome, ungranted};
+use super::{Outcome, key_not_granted};
 use crate::Time;
 use crate::model::account::Workgroup;
 use crate::model::query::EncryptionOption;
@@ -31,8 +31,28 @@ pub(crate) fn workgroup(workgroup: &Workgroup, watch: &[S3Uri], granted: Option<
         Some(_) if workgroup.encryption == Some(EncryptionOption::CseKms) => {
             Outcome::fail("it uses CSE_KMS, so its manifests cannot be read", "Encrypt its results with SSE_KMS.")
         }
-        Some(location) => ungranted(workgroup.kms_key.as_deref(), granted)
+        Some(location) => key_not_granted(workgroup.kms_key.as_deref(), granted)
             .unwrap_or_else(|| Outcome::pass(format!("enforces {location}"))),
+    }
+}
+
+/// For a workgroup that the stack does not guard. One that only a client gives a result location cannot be judged.
+pub(crate) fn left_out(workgroup: &Workgroup, watch: &[S3Uri]) -> Outcome {
+    let ignore = format!("If that is meant, pass --ignore-workgroups {}.", workgroup.name);
+    match &workgroup.location {
+        _ if workgroup.managed_results => Outcome::pass("Athena manages its results, so there is no bucket to guard"),
+        None => Outcome::unknown(
+            "it has no result location, so its results are guarded only where a client chooses a watched one",
+            format!("Give it an enforced result location under a watched prefix. {ignore}"),
+        ),
+        Some(_) if workgroup.writes_under(watch) => Outcome::fail(
+            "its results are watched but it is not in the stack's Workgroups, so verify refuses them",
+            format!("Add it to Workgroups. {ignore}"),
+        ),
+        Some(location) => Outcome::fail(
+            format!("its results in {location} are not guarded"),
+            format!("Add that location with `manifest-guard init --add-results`, and deploy. {ignore}"),
+        ),
     }
 }
 
@@ -64,7 +84,7 @@ pub(crate) fn coverage(manifests: &[(&S3Uri, bool)], watch: &[S3Uri]) -> Outcome
     }
     let share = format!("{recorded} of {} ({}%)", counted(all, "query", "queries"), recorded * 100 / all);
     let Some((missed, _)) = manifests.iter().find(|(_, has_record)| !has_record) else {
-        return Outcome::pass(format!("a record for {share}"));
+        return Outcome::pass(format!("a record for {share} in the guarded workgroups"));
     };
     let fix = if watch.iter().any(|prefix| prefix.holds(missed)) {
         format!("{missed} has none. Run `manifest-guard selftest`, and look in the dead-letter queue.")

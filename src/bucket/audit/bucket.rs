@@ -1,12 +1,12 @@
 //! The controls on a bucket's own configuration.
 
-use super::{Outcome, ungranted};
+use super::{Outcome, key_not_granted};
 use crate::model::account::Expiry;
 use crate::model::object::Encryption;
 use crate::model::text::counted;
 use crate::model::uri::{S3Uri, file_name};
 
-/// `route` is the queue, or the topic that passes them on to it, if the events reach it at all.
+/// `route` is the queue, or the topic that passes events on to it. It is `None` if they do not reach the queue.
 pub(crate) fn notification(route: Option<&str>, queue: &str) -> Outcome {
     match route {
         Some(route) => Outcome::pass(format!("events go to {route}")),
@@ -20,14 +20,34 @@ pub(crate) fn notification(route: Option<&str>, queue: &str) -> Outcome {
     }
 }
 
+/// Outside the watched locations, only its versions can show that a data file was written once.
+pub(crate) fn provable_files(is_versioned: bool, bucket: &str) -> Outcome {
+    if is_versioned {
+        return Outcome::pass("its bucket keeps versions, which prove each file");
+    }
+    Outcome::fail(
+        "verify refuses the files that queries write there, because its bucket has no versioning",
+        enable_versioning(bucket),
+    )
+}
+
+/// S3 tells only a bucket's owner whether it has versioning.
+pub(crate) fn provable_files_elsewhere(bucket: &str) -> Outcome {
+    Outcome::unknown(
+        "verify refuses the files there unless the bucket has versioning, which only its own account can read",
+        format!("In that account, check `aws s3api get-bucket-versioning --bucket {bucket}`."),
+    )
+}
+
+fn enable_versioning(bucket: &str) -> String {
+    format!("aws s3api put-bucket-versioning --bucket {bucket} --versioning-configuration Status=Enabled")
+}
+
 pub(crate) fn versioning(is_enabled: bool, bucket: &str) -> Outcome {
     if is_enabled {
         return Outcome::pass("enabled");
     }
-    Outcome::fail(
-        "off, so an overwritten object is gone",
-        format!("aws s3api put-bucket-versioning --bucket {bucket} --versioning-configuration Status=Enabled"),
-    )
+    Outcome::fail("off, so an overwritten object is gone", enable_versioning(bucket))
 }
 
 pub(crate) fn ownership(is_enforced: bool, bucket: &str) -> Outcome {
@@ -54,7 +74,7 @@ pub(crate) fn encryption(default: Option<&Encryption>, granted: Option<&[String]
             ),
         );
     };
-    ungranted(kms_key.as_deref(), granted).unwrap_or_else(|| match kms_key {
+    key_not_granted(kms_key.as_deref(), granted).unwrap_or_else(|| match kms_key {
         Some(key) => Outcome::pass(format!("{algorithm} with key {}", file_name(key))),
         None => Outcome::pass(algorithm.to_string()),
     })
@@ -93,7 +113,9 @@ pub(crate) fn classification(tags: &[(String, String)], wanted: Option<&str>) ->
 pub(crate) fn retention(prefix: &S3Uri, results: &[Expiry], vault: &[Expiry]) -> Outcome {
     let covers = |rule: &&Expiry| !rule.selective && prefix.key().starts_with(&rule.prefix);
     let touches = |rule: &&Expiry| {
-        ["records/", "seals/"].iter().any(|area| area.starts_with(&rule.prefix) || rule.prefix.starts_with(area))
+        ["records/", "seals/", "receipts/"]
+            .iter()
+            .any(|area| area.starts_with(&rule.prefix) || rule.prefix.starts_with(area))
     };
     let days = |days: i64| counted(days.unsigned_abs() as usize, "day", "days");
     let results = results.iter().filter(covers).map(|rule| rule.days).min();

@@ -3,64 +3,41 @@
 pub(crate) mod athena;
 pub(crate) mod bucket;
 pub(crate) mod policy;
+pub(crate) mod stack;
 
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, IntoStaticStr, VariantArray};
+use serde::Serialize;
+use strum::{Display, IntoStaticStr, VariantArray};
 
 use crate::model::account::Key;
 use crate::model::error::Error;
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    IntoStaticStr,
-    VariantArray,
-)]
+/// In the order of the audit's output. Those that no general tool can check come first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, IntoStaticStr, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Control {
+    Guard,
+    Backlog,
+    Alerts,
     Notification,
+    Coverage,
     UnlistedWrites,
     DirectWrites,
+    DataWrites,
     NoLockout,
+    ProvableFiles,
     Workgroups,
+    LeftOut,
+    Retention,
     Versioning,
     Ownership,
     Encryption,
     PublicAccess,
     Classification,
-    Retention,
-    Coverage,
 }
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    Serialize,
-    Deserialize,
-    Display,
-    EnumString,
-    IntoStaticStr,
-    VariantArray,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Status {
     Pass,
     Unknown,
@@ -71,9 +48,11 @@ impl Control {
     /// Controls of NIST SP 800-53, and safeguards of CIS Control 3 (version 8).
     pub(crate) fn supports(self) -> &'static [&'static str] {
         match self {
-            Self::Notification | Self::Coverage => &["NIST AU-9", "CIS 3.14"],
+            Self::Guard | Self::Backlog | Self::Alerts | Self::ProvableFiles => &["NIST SI-7"],
+            Self::Notification | Self::Coverage | Self::LeftOut => &["NIST AU-9", "CIS 3.14"],
             Self::UnlistedWrites
             | Self::DirectWrites
+            | Self::DataWrites
             | Self::NoLockout
             | Self::Workgroups
             | Self::Ownership
@@ -85,13 +64,14 @@ impl Control {
         }
     }
 
+    /// The row for `subject`. A call that failed makes it unknown.
     pub(crate) fn on(self, subject: impl ToString, outcome: Result<Outcome, Error>) -> Row {
-        let unread = outcome.is_err();
+        let error = outcome.as_ref().err().cloned();
         let outcome = outcome.unwrap_or_else(|error| match error {
             Error::Transient(why) => Outcome::unknown(why, "Run the audit again."),
-            other => Outcome::unknown(other.to_string(), "Mend that, and run the audit again."),
+            other => Outcome::unknown(other.to_string(), "Fix that, and run the audit again."),
         });
-        Row { control: self, subject: subject.to_string(), outcome, supports: self.supports(), unread }
+        Row { control: self, subject: subject.to_string(), outcome, supports: self.supports(), error }
     }
 }
 
@@ -109,9 +89,9 @@ pub(crate) struct Row {
     #[serde(flatten)]
     pub outcome: Outcome,
     pub supports: &'static [&'static str],
-    /// It is unknown because a call failed.
+    /// The failed call that made it unknown.
     #[serde(skip)]
-    pub unread: bool,
+    pub error: Option<Error>,
 }
 
 impl Outcome {
@@ -129,7 +109,7 @@ impl Outcome {
 }
 
 /// What is wrong, if results are written under `key` and the stack may use only the keys in `granted`.
-fn ungranted(key: Option<&str>, granted: Option<&[String]>) -> Option<Outcome> {
+fn key_not_granted(key: Option<&str>, granted: Option<&[String]>) -> Option<Outcome> {
     let (name, granted) = (key?, granted?);
     let fix = "Add the key's ARN to the stack's ResultsKmsKeys.";
     match Key::of(name) {

@@ -1,24 +1,27 @@
 //! `manifest-guard audit`.
 
+mod athena;
 mod reads;
+mod text;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use strum::VariantArray;
 
 use chrono::Utc;
 use clap::builder::PossibleValuesParser;
-use itertools::Itertools;
-use serde_json::json;
+use serde::Serialize;
+use strum::VariantArray;
 
 use super::context::{Flags, Target};
-use super::output::{json_line, since, table};
+use super::output::{json_line, since};
 use crate::Time;
 use crate::bucket::audit::{Control, Row, Status};
-use crate::model::text::printable;
+use crate::config;
+use crate::model::error::Error;
 
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 1 if a control fails, else 2 if AWS would not answer for one, else 0.")]
+#[command(after_help = "Exit status: 1 if a control fails, else 2 if a call was refused, else 75 if AWS did not \
+                        answer, else 0.")]
 pub(super) struct Args {
     /// Print one JSON object
     #[arg(long)]
@@ -30,6 +33,9 @@ pub(super) struct Args {
     /// A role that `policy --allow-direct` exempts on purpose
     #[arg(long, value_name = "ROLE")]
     allow_direct: Vec<String>,
+    /// Workgroups that this stack leaves out on purpose
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = |name: &str| config::workgroup(name.trim()))]
+    ignore_workgroups: Vec<String>,
     /// The key of the tag that classifies a bucket [default: any with "classification" or "sensitivity" in it]
     #[arg(long, value_name = "KEY")]
     classification_tag: Option<String>,
@@ -43,38 +49,67 @@ pub(super) struct Args {
     settings: Flags,
 }
 
+impl Args {
+    fn skips(&self, control: Control) -> bool {
+        self.skip.iter().any(|skipped| skipped == control.into_str())
+    }
+}
+
+/// The object that `--json` prints.
+#[derive(Serialize)]
+struct AuditReport<'a> {
+    time: Time,
+    account: &'a str,
+    region: &'a str,
+    stack: Option<&'a str>,
+    /// The deployed release, which an older stack does not say.
+    version: Option<&'a str>,
+    cli_version: &'static str,
+    mode: Option<&'a str>,
+    summary: Counts,
+    skipped: &'a [String],
+    controls: &'a [Row],
+}
+
+#[derive(Serialize)]
+struct Counts {
+    pass: usize,
+    fail: usize,
+    unknown: usize,
+}
+
 pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let context = target.open(&args.settings).await?;
     let mut rows = reads::audit(&args, &context).await?;
-    rows.retain(|row| !args.skip.iter().any(|skipped| skipped == row.control.into_str()));
+    rows.retain(|row| !args.skips(row.control));
     rows.sort_by_key(|row| row.control);
     let count = |status| rows.iter().filter(|row| row.outcome.status == status).count();
-    let [pass, fail, unknown] = [Status::Pass, Status::Fail, Status::Unknown].map(count);
-    let mut out = io::stdout();
+    let stack = context.stack.as_ref();
+    let report = AuditReport {
+        time: Utc::now(),
+        account: &context.owner,
+        region: context.session.region(),
+        stack: stack.map(|stack| stack.name.as_str()),
+        version: stack.and_then(|stack| stack.outputs.get("GuardVersion")).map(String::as_str),
+        cli_version: env!("CARGO_PKG_VERSION"),
+        mode: context.settings.text(config::MODE),
+        summary: Counts { pass: count(Status::Pass), fail: count(Status::Fail), unknown: count(Status::Unknown) },
+        skipped: &args.skip,
+        controls: &rows,
+    };
     if args.json {
-        let summary = json!({"pass": pass, "fail": fail, "unknown": unknown});
-        json_line(&mut out, &json!({"time": Utc::now(), "summary": summary, "skipped": args.skip, "controls": rows}))?;
+        json_line(&mut io::stdout(), &report)?;
     } else {
-        print(&mut out, &rows)?;
-        writeln!(out, "\n{pass} pass, {fail} fail, {unknown} unknown")?;
+        io::stdout().write_all(text::render(&report).as_bytes())?;
     }
-    Ok(match fail {
-        0 if rows.iter().any(|row| row.unread) => ExitCode::from(super::ERROR),
-        0 => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
+    let errors: Vec<&Error> = rows.iter().filter_map(|row| row.error.as_ref()).collect();
+    Ok(if report.summary.fail > 0 {
+        ExitCode::FAILURE
+    } else if errors.is_empty() {
+        ExitCode::SUCCESS
+    } else if errors.iter().all(|error| error.is_transient()) {
+        ExitCode::from(super::NO_ANSWER)
+    } else {
+        ExitCode::from(super::ERROR)
     })
-}
-
-fn print(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
-    let cells = rows.iter().map(|Row { control, subject, outcome, supports, .. }| {
-        let status = if outcome.status == Status::Fail { "FAIL" } else { outcome.status.into_str() };
-        [status.into(), control.to_string(), subject.clone(), supports.join(", "), outcome.detail.clone()]
-    });
-    writeln!(out, "{}", table(&["STATUS", "CONTROL", "SUBJECT", "SUPPORTS", "DETAIL"], cells))?;
-    let fixes =
-        rows.iter().filter_map(|row| Some((row.outcome.fix.as_deref()?, row.control))).chunk_by(|(fix, _)| *fix);
-    for (fix, controls) in &fixes {
-        writeln!(out, "\n{}:\n  {}", controls.map(|(_, control)| control).dedup().join(", "), printable(fix))?;
-    }
-    Ok(())
 }

@@ -1,0 +1,103 @@
+//! Names the principals whom a lock would stop, from what the vault says that they wrote.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anyhow::Context as _;
+use futures_util::TryStreamExt;
+use strum::VariantArray;
+
+use super::Args;
+use crate::Time;
+use crate::bucket::evaluate::Caller;
+use crate::bucket::lock::{LocationType, Lock, Scope};
+use crate::cli::context::Context;
+use crate::cli::init::roster::Roster;
+use crate::cli::output::{note, table};
+use crate::config;
+use crate::model::check::Check;
+use crate::model::keys::KeyType;
+use crate::model::report::{Report, Verdict};
+use crate::model::text::counted;
+use crate::vault::archive::Archive;
+
+/// Only the newest are read, so that a storm of reports does not hold up the policy that would end it.
+const MAX_REPORTS: usize = 5_000;
+
+/// What the vault holds of one principal.
+#[derive(Default)]
+struct Activity {
+    reports: usize,
+    last: Time,
+}
+
+pub(super) async fn print(args: &Args, context: &Context, _roster: &Roster<'_>, locks: &[&Lock]) -> anyhow::Result<()> {
+    if locks.iter().all(|lock| lock.kind == LocationType::Data) {
+        note("The guard gets no events from a data location, so it cannot say who writes there directly.");
+        return Ok(());
+    }
+    if args.apply.skip_reports || context.settings.text(config::VAULT).is_none() {
+        note("No reports were read. The queries of any writer that is not listed will fail.");
+        return Ok(());
+    }
+    let reports = recent_reports(args, context).await;
+    let reports = reports.context("cannot tell whose queries would fail (--skip-reports goes on without knowing)")?;
+    let mut stopped = BTreeMap::<String, Activity>::new();
+    for report in &reports {
+        if let Some(writer) = locks.iter().find_map(|lock| stopped_writer(report, lock)) {
+            let activity = stopped.entry(name(writer)).or_default();
+            activity.reports += 1;
+            activity.last = activity.last.max(report.event.time.unwrap_or(report.time));
+        }
+    }
+
+    let since = args.apply.since.format("%Y-%m-%d %H:%M UTC");
+    if stopped.is_empty() {
+        return Ok(writeln!(io::stdout(), "\nNo report since {since} names a writer that this would stop.")?);
+    }
+    let who = counted(stopped.len(), "unlisted principal has", "unlisted principals have");
+    let rows = stopped.into_iter().map(|(name, Activity { reports, last })| {
+        [name, reports.to_string(), last.format("%Y-%m-%d %H:%M").to_string()]
+    });
+    let rows = table(&["WRITER", "REPORTS", "LAST"], rows);
+    Ok(writeln!(
+        io::stdout(),
+        "\n{who} written here since {since}. Their queries and writes would now fail:\n{rows}\n"
+    )?)
+}
+
+fn name(caller: Caller) -> String {
+    if caller.arn.is_empty() { caller.unique_id } else { caller.arn }
+}
+
+async fn recent_reports(args: &Args, context: &Context) -> anyhow::Result<Vec<Report>> {
+    // With another list than the guard's, a writer that the guard trusts can be unlisted too.
+    let verdicts =
+        if args.settings.writers.is_empty() { &[Verdict::Untrusted, Verdict::Forged] } else { Verdict::VARIANTS };
+    let archive = Archive::new(context.cloud.store.clone(), context.vault()?);
+    let mut entries = archive.list(args.apply.since, verdicts).await?;
+    if entries.len() > MAX_REPORTS {
+        note(format!("Reading the newest {MAX_REPORTS} of {} reports.", entries.len()));
+        entries.truncate(MAX_REPORTS);
+    }
+    Ok(archive.load(entries).try_collect().await?)
+}
+
+/// The principal of the report's event, if it is unlisted and the lock covers what it did.
+fn stopped_writer(report: &Report, lock: &Lock) -> Option<Caller> {
+    let uri = report.uri().filter(|uri| lock.location.holds(uri))?;
+    if report.test.is_some() || report.has(Check::UnlistedReader) || report.has(Check::DeniedWrite) {
+        return None;
+    }
+    let is_deletion = report.event.name.as_ref().is_some_and(|name| name.contains("ObjectRemoved"));
+    let is_covered = match (lock.options.scope, KeyType::of(&uri)) {
+        (Scope::All, _) | (_, KeyType::Manifest) => true,
+        (Scope::Athena, KeyType::DataFile { .. }) => !is_deletion,
+        _ => false,
+    };
+    let writer = Caller {
+        arn: report.event.arn.as_ref().map(ToString::to_string).unwrap_or_default(),
+        unique_id: report.event.principal.as_ref()?.unique_id().to_owned(),
+    };
+    (is_covered && !writer.is_in(&lock.writers, &uri) && !lock.exempts(&writer)).then_some(writer)
+}
