@@ -9,6 +9,8 @@ pub(crate) mod pace;
 pub(crate) mod sdk;
 #[cfg(feature = "lambda")]
 pub(crate) mod secrets;
+#[cfg(feature = "lambda")]
+pub(crate) mod security_hub;
 #[cfg(feature = "cli")]
 pub(crate) mod selftest;
 #[cfg(feature = "cli")]

@@ -37,16 +37,4 @@ pub(crate) fn data_locations(settings: &Settings, owner: &str) -> Result<(Vec<S3
     Ok((own, foreign))
 }
 
-/// The first part of every ARN in a region.
-pub(crate) fn partition(region: &str) -> &'static str {
-    const OTHERS: [(&str, &str); 7] = [
-        ("cn-", "aws-cn"),
-        ("us-gov-", "aws-us-gov"),
-        ("us-iso-", "aws-iso"),
-        ("us-isob-", "aws-iso-b"),
-        ("us-isof-", "aws-iso-f"),
-        ("eu-isoe-", "aws-iso-e"),
-        ("eusc-", "aws-eusc"),
-    ];
-    OTHERS.iter().find(|(start, _)| region.starts_with(start)).map_or("aws", |(_, partition)| partition)
-}
+pub(crate) use crate::model::arn::partition_of as partition;

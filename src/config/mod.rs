@@ -27,6 +27,7 @@ pub(crate) const DOCS_URL: &str = "GUARD_DOCS_URL";
 pub(crate) const QUEUE_ARN: &str = "GUARD_QUEUE_ARN";
 pub(crate) const GUARD_ROLE: &str = "GUARD_GUARD_ROLE";
 pub(crate) const CANARY_ROLE: &str = "GUARD_CANARY_ROLE";
+pub(crate) const EMAIL_TOPIC: &str = "GUARD_EMAIL_TOPIC";
 pub(crate) const SLACK_SECRET: &str = "GUARD_SLACK_SECRET";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,8 +3,8 @@
 mod batch;
 mod canary;
 mod guard;
+mod relay;
 mod setup;
-mod slack;
 mod telemetry;
 mod verify;
 mod watch;
@@ -39,11 +39,16 @@ async fn serve(settings: &Settings) -> Result<(), Error> {
     match settings.text("_HANDLER").unwrap_or_default() {
         "guard" => Box::pin(guard::serve(settings)).await,
         "verify" => Box::pin(verify::serve(settings)).await,
-        "slack" => Box::pin(slack::serve(settings)).await,
+        "email" => Box::pin(relay::email::serve(settings)).await,
+        "slack" => Box::pin(relay::slack::serve(settings)).await,
+        "security-hub" => Box::pin(relay::security_hub::serve(settings)).await,
         "canary" => Box::pin(canary::serve(settings)).await,
         "watch" => Box::pin(watch::serve(settings)).await,
         "setup" => Box::pin(setup::serve(settings)).await,
-        other => Err(format!("_HANDLER: {other:?} is none of guard, verify, slack, canary, watch and setup").into()),
+        other => {
+            let handlers = "guard, verify, email, slack, security-hub, canary, watch and setup";
+            Err(format!("_HANDLER: {other:?} is none of {handlers}").into())
+        }
     }
 }
 

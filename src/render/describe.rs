@@ -7,7 +7,7 @@ use super::{Detail, Links, Summary, line};
 use crate::model::arn::Arn;
 use crate::model::check::{Check, Class};
 use crate::model::incident::{Incident, is_deletion};
-use crate::model::principal::Request;
+use crate::model::principal::{PrincipalId, Request};
 use crate::model::query::QueryState;
 use crate::model::report::{Action, NotChecked, QuerySummary, Report, Test, Verdict};
 use crate::model::text::{clip, counted, span};
@@ -46,6 +46,7 @@ impl Summary {
         let notes = report.not_checked.iter().map(|gap| format!("not checked: {}", not_checked(*gap)));
         let notes = notes
             .chain(report.evidence.iter().map(|evidence| format!("evidence: {evidence}")))
+            .chain(cure_for_a_wrong_list(report, links))
             .chain(report.more_held_back.then(|| held_back(report)));
         let findings = report.findings.iter().map(|finding| {
             let examples = &finding.examples[..finding.examples.len().min(MAX_EXAMPLES)];
@@ -88,6 +89,24 @@ pub(super) fn one_line(report: &Report) -> String {
     let outcome = outcome(report).map(|outcome| format!(" ({outcome})")).unwrap_or_default();
     let by = brief_who(&report.event).map(|who| format!(" by {who}")).unwrap_or_default();
     format!("{}{outcome}: {}{by} on {}", report.verdict, report.checks().join(", "), subject(report))
+}
+
+/// It is left out beside a sign of tampering, where the list is the least of the reader's worries.
+fn cure_for_a_wrong_list(report: &Report, links: &Links) -> Option<String> {
+    if links.stack.is_none() || Incident::of(report).kind.is_tampering() {
+        return None;
+    }
+    let event = &report.event;
+    let principal = event.arn.as_ref().map(Arn::as_str).or(event.principal.as_ref().map(PrincipalId::unique_id));
+    let (parameter, flag, value) = report.checks().find_map(|check| match check {
+        Check::UnlistedWriter => Some(("Writers", "--add-writers", principal?)),
+        Check::UnlistedReader => Some(("Readers", "--add-readers", principal?)),
+        Check::UnlistedWorkgroup => Some(("Workgroups", "--add-workgroups", report.query.workgroup.as_deref()?)),
+        _ => None,
+    })?;
+    // `init` edits the samconfig.toml in the current folder, so it takes no `--stack`.
+    let command = Links::default().command(&["init", flag, value])?;
+    Some(format!("if it belongs there, add it to the stack's parameter {parameter}: {command} && sam deploy"))
 }
 
 fn held_back(report: &Report) -> String {

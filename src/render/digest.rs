@@ -32,7 +32,7 @@ impl Summary {
             findings: digest.incidents.iter().take(MAX_INCIDENTS).map(detail).collect(),
             notes: unnamed.into_iter().collect(),
             runbook: Some(links.page("alerts.md#digests")),
-            next: links.command(&["reports", "--verdict", "forged,untrusted", "--since", &since]),
+            next: links.command(&["reports", "--verdict", "forged", "--verdict", "untrusted", "--since", &since]),
             ..Self::new(&links.title(&format!("digest: {what}")), &format!("digest: {what}"))
         }
     }

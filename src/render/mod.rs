@@ -2,6 +2,7 @@
 //!
 //! Email, Slack and the terminal all show one [`Summary`].
 
+pub(crate) mod asff;
 mod describe;
 mod digest;
 mod message;

@@ -5,9 +5,11 @@ use strum::VariantArray;
 
 use super::samples::{HOSTILE, finding, forged, hostile, links, trusted};
 use super::*;
+use crate::model::alert::{AlertDigest, HeldIncident, HeldReport};
 use crate::model::arn::Arn;
 use crate::model::check::Check;
 use crate::model::finding::{Findings, Tally};
+use crate::model::incident::Incident;
 use crate::model::object::{DataFile, ETag};
 use crate::model::principal::{PrincipalId, Request};
 use crate::model::query::QueryState;
@@ -165,9 +167,9 @@ const FILLERS: [char; 8] = ['a', '\0', '"', '\\', '&', '\u{7f}', '\u{202e}', 'ðŸ
 fn the_worst_report_with_its_email_fits_sns() {
     let links = Links { stack: Some("Ã©\n".repeat(64)), docs_url: Some("h".repeat(4096)), ..links() };
     for report in FILLERS.map(worst) {
-        let Email { subject, text } = Summary::of_alert(&report, &links).email();
-        let message = json!({ "default": report.to_json(), "email": text }).to_string();
-        assert!(message.len() < 262_144 - 256, "{} bytes leave no room for the attributes", message.len());
+        let publication = alert("arn:aws:sns:us-east-1:111122223333:alerts", &links, &report);
+        assert!(fits_sns(&publication));
+        let Email { subject, text } = publication.email.unwrap();
         assert!(subject.len() < 100 && subject.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{subject}");
         assert!(!text.replace('\n', "").contains(is_unprintable));
     }
@@ -195,6 +197,28 @@ fn the_docs_show_the_real_alert() {
     for path in ["README.md", "docs/alerts.md"] {
         assert!(page(path).contains(&text(&forged(), &links())), "{path}");
     }
+}
+
+#[test]
+fn the_docs_show_the_real_digest() {
+    let forgery = forged();
+    let held = |report: &Report, count, sealed| HeldIncident {
+        incident: Incident::of(report),
+        count,
+        reports: vec![HeldReport { id: report.id.clone(), uri: subject(report), sealed }],
+    };
+    let mut deletion = of_request("ObjectRemoved:Delete", Check::UnlistedWriter, "");
+    deletion.object.key = Some("athena/old/1.csv".into());
+    let digest = AlertDigest {
+        from: forgery.time,
+        until: forgery.time + chrono::TimeDelta::seconds(40),
+        tampering: 1,
+        other: 4096,
+        incidents: vec![held(&forgery, 1, true), held(&deletion, 4096, false)],
+        more_incidents: 0,
+    };
+    let text = Summary::of_digest(&digest, &links()).to_string();
+    assert!(page("docs/alerts.md").contains(&text), "{text}");
 }
 
 #[test]

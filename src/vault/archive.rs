@@ -39,6 +39,13 @@ pub(crate) struct Entry {
     pub stored: Time,
 }
 
+impl Entry {
+    /// A listing does not show the time of the event. Within the event's day, the time of storing stands in for it.
+    fn is_before(&self, time: Time) -> bool {
+        (self.day, self.stored) < (time.date_naive(), time.trunc_subsecs(0))
+    }
+}
+
 /// The 16 hex digits of a report's `id`, as a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ReportId(u64);
@@ -72,7 +79,17 @@ impl Archive {
 
     /// The reports with these verdicts from `since` until now, the newest first. It reads none of them.
     pub(crate) async fn list(&self, since: Time, verdicts: &[Verdict]) -> Result<Vec<Entry>, Error> {
-        let days = self.days().await?.into_iter().filter(|day| *day >= since.date_naive());
+        self.list_between(since, Time::MAX_UTC, verdicts).await
+    }
+
+    /// A report is in exactly one of two periods that meet.
+    pub(crate) async fn list_between(
+        &self,
+        since: Time,
+        until: Time,
+        verdicts: &[Verdict],
+    ) -> Result<Vec<Entry>, Error> {
+        let days = self.days().await?.into_iter().filter(|day| (since.date_naive()..=until.date_naive()).contains(day));
         let whole = |(day, &verdict)| Range { day, verdict, from: Cursor::Start, until: ReportId(u64::MAX) };
         let mut ranges: Vec<Range> = days.cartesian_product(verdicts.iter().unique()).map(whole).collect();
         let mut entries = Vec::new();
@@ -82,7 +99,7 @@ impl Archive {
             let mut pages = stream::iter(tasks).buffer_unordered(AT_ONCE);
             while let Some(page) = pages.next().await {
                 let (found, rest) = page.map_err(|error| Error::Transient(error.to_string()))??;
-                entries.extend(found.into_iter().filter(|entry| entry.stored >= since.trunc_subsecs(0)));
+                entries.extend(found.into_iter().filter(|entry| !entry.is_before(since) && entry.is_before(until)));
                 ranges.extend(rest);
             }
         }

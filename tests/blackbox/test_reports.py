@@ -96,6 +96,21 @@ def test_since_bounds_the_period(world, happened):
     assert [len(as_json(world, "--verdict", "forged", *period)) for period in periods] == [3, 1, 4, 5]
 
 
+def test_until_ends_the_period_and_includes_its_day(world, happened):
+    ids = {days_ago: file_copies(world, happened["forged"], 1, days_ago)[0] for days_ago in (9, 10, 11)}
+    moment = s3.iso(time.time() - 10 * DAY)
+
+    def between(since, until):
+        return [report["id"] for report in as_json(world, "--since", since, "--until", until)]
+
+    assert between("30d", moment[:10]) == [ids[10], ids[11]]
+    assert between(moment[:10], moment[:10]) == [ids[10]]
+    assert between(moment, "2d") + between("30d", moment) == list(ids.values()), "periods that meet share no report"
+    [summary] = as_json(world, "--summary", "--since", "30d", "--until", moment[:10])
+    assert (summary["total"], summary["until"]) == (2, s3.iso(time.time() - 9 * DAY)[:10] + "T00:00:00Z")
+    assert "give an earlier --since" in reports(world, "--until", "8d", status=2).stderr
+
+
 def test_a_large_day_is_counted_from_a_few_listings(world, happened):
     file_copies(world, happened["trusted"], 12_000, days_ago=2)
     [summary] = as_json(world, "--summary")

@@ -5,6 +5,7 @@ import json
 import time
 
 import pytest
+from alerting import ALARM, PROTECTION, relay
 
 from standin.cloud import Cloud, json_response, outage
 from standin.scenes import EVIL, sealed
@@ -13,7 +14,6 @@ from standin.world import MAX_RECEIVES, STRANGER
 
 SECRET_ARN = "arn:aws:secretsmanager:us-east-1:111122223333:secret:slack-AbCdEf"
 TOKEN = "XyZzYtoken"
-ALARM = json.dumps({"AlarmName": "guard-dead-letters", "AlarmDescription": "Redrive them.", "NewStateValue": "ALARM"})
 
 
 class WithSecret(Cloud):
@@ -52,12 +52,7 @@ class Slack:
         return Response(200, b"ok")
 
     def relay(self, *messages):
-        """Queues these in SNS envelopes and delivers one batch. Returns how many messages are left."""
-        for message in messages:
-            self.world.send(json.dumps({"Type": "Notification", "Message": message}))
-        self.world.deliver(function=self.function)
-        assert self.function.error is None
-        return len(self.world.queue)
+        return relay(self.world, self.function, *messages)
 
 
 @pytest.fixture
@@ -90,7 +85,7 @@ def test_a_forgery_reaches_slack_and_its_key_stays_text(world, slack):
 
 
 def test_alarms_raw_deliveries_and_other_messages_are_relayed_in_order(world, slack):
-    world.send(ALARM)
+    world.send(json.dumps(ALARM))
     assert slack.relay(ALARM, "Deploy starts at noon") == 0
     assert [shown(payload).splitlines()[-1] for payload in slack.accepted] == [
         "Redrive them.",
@@ -98,6 +93,11 @@ def test_alarms_raw_deliveries_and_other_messages_are_relayed_in_order(world, sl
         "Deploy starts at noon",
     ]
     assert [call.name for call in world.cloud.calls] == ["GetSecretValue"]
+
+
+def test_a_notice_is_put_into_words(slack):
+    assert slack.relay(PROTECTION) == 0
+    assert shown(slack.accepted[0]).splitlines()[1:3] == ["the lock is gone", *PROTECTION["details"]]
 
 
 def test_a_short_rate_limit_is_waited_out(slack):

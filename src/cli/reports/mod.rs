@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use strum::VariantArray;
 
 use anyhow::bail;
+use chrono::{Days, NaiveDate};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use futures_util::StreamExt;
 use itertools::Itertools;
@@ -33,6 +34,9 @@ pub(super) struct Args {
     /// The start of the period: a span back from now (36h), a day in UTC (2027-01-31) or an RFC 3339 time
     #[arg(long, value_name = "WHEN", default_value = "7d", value_parser = since)]
     since: Time,
+    /// The end of the period, in the same forms. A day is included [default: now]
+    #[arg(long, value_name = "WHEN", value_parser = until)]
+    until: Option<Time>,
     /// Only these verdicts, separated by commas
     #[arg(long, value_name = "VERDICTS", value_delimiter = ',', ignore_case = true, value_parser = verdict())]
     verdict: Vec<Verdict>,
@@ -55,6 +59,13 @@ pub(super) struct Args {
     settings: VaultFlags,
 }
 
+/// `--until 2027-01-31` means the end of that day.
+fn until(text: &str) -> Result<Time, String> {
+    let is_day = text.trim().parse::<NaiveDate>().is_ok();
+    let time = since(text)?;
+    if is_day { time.checked_add_days(Days::new(1)).ok_or("it is too far off".into()) } else { Ok(time) }
+}
+
 fn verdict() -> impl TypedValueParser<Value = Verdict> {
     let names = PossibleValuesParser::new(Verdict::VARIANTS.iter().map(|verdict| verdict.into_str()));
     names.try_map(|name| serde_json::from_value(name.to_lowercase().into()))
@@ -68,10 +79,13 @@ fn principal(text: &str) -> Result<String, &'static str> {
 }
 
 pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
+    if let Some(until) = args.until.filter(|until| *until <= args.since) {
+        bail!("the period would end at {} and start at {}: give an earlier --since", utc(until), utc(args.since));
+    }
     let context = target.open(&args.settings.clone().into()).await?;
     let archive = Archive::new(context.cloud.store.clone(), context.vault()?);
     let verdicts = if args.verdict.is_empty() { Verdict::VARIANTS } else { &args.verdict };
-    let entries = archive.list(args.since, verdicts).await?;
+    let entries = archive.list_between(args.since, args.until.unwrap_or(Time::MAX_UTC), verdicts).await?;
     let format = match (args.json, args.csv) {
         (true, _) => Format::Json,
         (_, true) => Format::Csv,
@@ -96,7 +110,12 @@ async fn summarise(
     (verdicts, format): (&[Verdict], Format),
     out: &mut impl Write,
 ) -> anyhow::Result<usize> {
-    let mut counts = Counts { since: args.since, verdicts: verdicts.iter().copied().collect(), days: BTreeMap::new() };
+    let mut counts = Counts {
+        since: args.since,
+        until: args.until,
+        verdicts: verdicts.iter().copied().collect(),
+        days: BTreeMap::new(),
+    };
     let mut unreadable = 0;
     if args.principal.is_none() {
         entries.iter().for_each(|entry| counts.add(entry.day, entry.verdict));
@@ -127,7 +146,8 @@ async fn list(
     let Reading { matched, unreadable } = read(args, archive, entries, limit, |report| rows.add(&report)).await?;
     rows.finish()?.flush()?;
     if matched == 0 && unreadable == 0 {
-        note(format!("no reports match since {}", args.since.format("%F %T UTC")));
+        let until = args.until.map(|until| format!(" until {}", utc(until))).unwrap_or_default();
+        note(format!("no reports match since {}{until}", utc(args.since)));
     } else if is_capped && matched == limit && listed > limit {
         note(format!("{limit} of {listed} reports, the gravest first: pass --limit, --csv or --json for more"));
     }
@@ -171,6 +191,10 @@ async fn read(
     }
     refusals.into_iter().for_each(note);
     Ok(reading)
+}
+
+fn utc(time: Time) -> String {
+    time.format("%F %T UTC").to_string()
 }
 
 fn is_by(report: &Report, wanted: &str) -> bool {

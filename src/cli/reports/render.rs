@@ -106,6 +106,7 @@ fn never_a_formula(cell: &str) -> String {
 
 pub(super) struct Counts {
     pub(super) since: Time,
+    pub(super) until: Option<Time>,
     /// Those that were asked for. Another's count is unknown, not zero.
     pub(super) verdicts: BTreeSet<Verdict>,
     pub(super) days: BTreeMap<NaiveDate, BTreeMap<Verdict, usize>>,
@@ -135,7 +136,11 @@ impl Counts {
                 let days: BTreeMap<_, _> = self.days.keys().map(|day| (day, self.of(Some(*day)))).collect();
                 let (since, verdicts) = (self.since.trunc_subsecs(0), self.of(None));
                 let total: usize = verdicts.values().sum();
-                json_line(out, &json!({ "since": since, "total": total, "verdicts": verdicts, "days": days }))
+                let until = self.until.map(|until| until.trunc_subsecs(0));
+                json_line(
+                    out,
+                    &json!({ "since": since, "until": until, "total": total, "verdicts": verdicts, "days": days }),
+                )
             }
             Format::Csv => csv_line(out, header).and_then(|()| days.try_for_each(|row| csv_line(out, row))),
             Format::Table => {
@@ -168,7 +173,8 @@ mod tests {
     #[test]
     fn counts() {
         let verdicts = [Verdict::Forged, Verdict::Untrusted, Verdict::Trusted].into();
-        let (mut counts, mut out) = (Counts { since: trusted().time, verdicts, days: BTreeMap::new() }, Vec::new());
+        let (mut counts, mut out) =
+            (Counts { since: trusted().time, until: None, verdicts, days: BTreeMap::new() }, Vec::new());
         for (day, verdict) in
             [(3, Verdict::Trusted), (1, Verdict::Trusted), (1, Verdict::Forged), (1, Verdict::Trusted)]
         {

@@ -9,25 +9,12 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Response, Url};
 use serde_json::Value;
 
+use super::Failure;
 use crate::aws::sdk::causes;
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// SQS can hide a message for 12 hours from its receipt.
 const MAX_RETRY_AFTER_SECONDS: u64 = 11 * 3600;
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Refusal {
-    #[error("Slack's rate limit holds for {:.0} more seconds", .0.as_secs_f64())]
-    Limited(Duration),
-    #[error("{0}")]
-    Outage(String),
-    /// Nothing will get through until the secret, or the right to read it, is mended.
-    #[error("{0}")]
-    Revoked(String),
-    /// The webhook works, but not for this payload.
-    #[error("{0}")]
-    Invalid(String),
-}
 
 pub(super) struct Webhook(Client);
 
@@ -37,16 +24,16 @@ impl Webhook {
         Client::builder().redirect(Policy::none()).timeout(TIMEOUT).build().map(Self)
     }
 
-    pub(super) async fn post(&self, url: &Url, payload: &Value) -> Result<(), Refusal> {
+    pub(super) async fn post(&self, url: &Url, payload: &Value) -> Result<(), Failure> {
         let request = self.0.post(url.clone()).header(CONTENT_TYPE, "application/json").body(payload.to_string());
         let sent = request.send().await;
-        let response = sent.map_err(|it| Refusal::Outage(format!("no answer ({})", causes(&it.without_url()))))?;
+        let response = sent.map_err(|it| Failure::Transient(format!("no answer ({})", causes(&it.without_url()))))?;
         Err(match response.status().as_u16() {
             200..300 => return Ok(()),
-            429 => Refusal::Limited(retry_after(&response)),
-            400 | 413 => Refusal::Invalid(said(response).await),
-            408 | 500.. => Refusal::Outage(said(response).await),
-            _ => Refusal::Revoked(format!("{}: put a working webhook's URL in the secret", said(response).await)),
+            429 => Failure::RateLimited(retry_after(&response)),
+            400 | 413 => Failure::Rejected(said(response).await),
+            408 | 500.. => Failure::Transient(said(response).await),
+            _ => Failure::Misconfigured(format!("{}: put a working webhook's URL in the secret", said(response).await)),
         })
     }
 }
