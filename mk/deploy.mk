@@ -16,12 +16,19 @@ dist: .tools/cargo-lambda/ready ## Build the Lambda zip and its checksum in dist
 	echo $(ARCH) > dist/architecture
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) manifest-guard-lambda.zip > SHA256SUMS
 
-test-deploy: build .tools/sam/ready .tools/deploy/ready ## Deploy the template on ministack, with IAM enforced, and test it
+.tools/terraform/ready: mk/requirements/terraform.txt
+	rm -rf $(@D)
+	micromamba create --yes --quiet --override-channels --channel conda-forge --prefix $(CURDIR)/$(@D) --file $<
+	touch $@
+
+DEPLOY_TOOLS := $(foreach tool,previous sam terraform deploy,.tools/$(tool)/ready)
+test-deploy: build $(DEPLOY_TOOLS) ## Deploy the template on ministack, with IAM enforced, and test it
 	$(OFFLINE) .tools/deploy/bin/python -m pytest tests/deploy $(PYTEST_ARGS)
 
 lint: lint-template
 
-lint-template: .tools/sam/ready .tools/checkov/ready
+lint-template: .tools/sam/ready .tools/checkov/ready .tools/terraform/ready
+	CHECKPOINT_DISABLE=1 .tools/terraform/bin/terraform fmt -check -diff terraform tests/deploy/terraform
 	$(OFFLINE) .tools/sam/bin/sam validate --lint --template template.yaml
 	$(OFFLINE) .tools/sam/bin/cfn-lint --template template.yaml
 	$(OFFLINE) .tools/checkov/bin/checkov --config-file mk/checkov.yaml --skip-download --quiet --compact \

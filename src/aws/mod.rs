@@ -2,6 +2,8 @@
 
 #[cfg(feature = "aws")]
 pub(crate) mod bucket;
+#[cfg(feature = "lambda")]
+pub(crate) mod event_topics;
 #[cfg(feature = "cli")]
 pub(crate) mod health;
 pub(crate) mod pace;

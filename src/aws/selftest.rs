@@ -30,18 +30,22 @@ pub(crate) struct Place<'a> {
     pub results: &'a S3Uri,
 }
 
+/// Gives what the function returned, or what it threw.
 pub(crate) async fn invoke(
     session: &Session,
     function: &str,
     input: &impl serde::Serialize,
-) -> Result<Result<(), Thrown>, Error> {
+) -> Result<Result<Vec<u8>, Thrown>, Error> {
     let patient = TimeoutConfig::builder().read_timeout(INVOKE_TIMEOUT).build();
     let request = aws_sdk_lambda::Client::new(session.config()).invoke().function_name(function);
     let request = request.payload(Blob::new(crate::to_json(input))).customize();
     let sent = request.config_override(aws_sdk_lambda::Config::builder().timeout_config(patient)).send().await;
     let answer = sent.map_err(|error| classify("lambda:InvokeFunction", function, error))?;
     let payload = answer.payload.map(Blob::into_inner).unwrap_or_default();
-    Ok(answer.function_error.map_or(Ok(()), |_| Err(serde_json::from_slice(&payload).unwrap_or_default())))
+    if answer.function_error.is_some() {
+        return Ok(Err(serde_json::from_slice(&payload).unwrap_or_default()));
+    }
+    Ok(Ok(payload))
 }
 
 pub(crate) async fn start_query(session: &Session, sql: &str, place: &Place<'_>) -> Result<QueryId, Error> {

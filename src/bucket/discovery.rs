@@ -47,7 +47,7 @@ impl Discovery {
                 .map(|(_, name)| (*name).clone())
                 .unique()
                 .collect(),
-            manifests: self.under(location).count(),
+            manifests: self.under(std::slice::from_ref(location)).count(),
         };
         outermost.map(candidate).sorted_by_key(|it| Reverse(it.manifests)).collect()
     }
@@ -57,12 +57,12 @@ impl Discovery {
         writing.filter_map(|query| Some((query, query.manifest.as_ref()?)))
     }
 
-    pub(crate) fn under<'a>(&'a self, results: &'a S3Uri) -> impl Iterator<Item = (&'a Query, &'a S3Uri)> {
-        self.writing().filter(|(_, manifest)| results.holds(manifest))
+    fn under<'a>(&'a self, results: &'a [S3Uri]) -> impl Iterator<Item = (&'a Query, &'a S3Uri)> {
+        self.writing().filter(|(_, manifest)| is_under(manifest, results))
     }
 
     /// One query for each table whose location the SQL does not give, and for each key that is named by an alias.
-    pub(crate) fn worth_sampling<'a>(&'a self, results: &'a S3Uri) -> impl Iterator<Item = (&'a Query, &'a S3Uri)> {
+    pub(crate) fn worth_sampling<'a>(&'a self, results: &'a [S3Uri]) -> impl Iterator<Item = (&'a Query, &'a S3Uri)> {
         let has_alias = |query: &Query| matches!(query.kms_key.as_deref().map(Key::of), Some(Key::Alias(_)));
         let aliased = self.under(results).filter(move |(query, _)| has_alias(query)).unique_by(|(it, _)| &it.kms_key);
         let unplaced =
@@ -70,23 +70,28 @@ impl Discovery {
         aliased.chain(unplaced)
     }
 
-    /// The buckets that queries wrote to outside `results`, which can include its own.
-    pub(crate) fn data_buckets(&self, results: &S3Uri, samples: &[Sample]) -> Vec<String> {
+    /// The buckets that the queries of `results` wrote to outside all that is `watched`. A result bucket can be one.
+    pub(crate) fn data_buckets(&self, results: &[S3Uri], watched: &[S3Uri], samples: &[Sample]) -> Vec<String> {
         let named = self.under(results).flat_map(|(query, _)| &query.locations);
-        let outside = named.chain(samples.iter().flat_map(|it| &it.file)).filter(|place| !results.holds(place));
+        let outside = named.chain(samples.iter().flat_map(|it| &it.file)).filter(|place| !is_under(place, watched));
         outside.map(|place| place.bucket().to_owned()).sorted().dedup().collect()
     }
 
     /// The customer keys of results, as their settings name them unless a sample has the ARN.
-    pub(crate) fn keys(&self, results: &S3Uri, default: Option<&Encryption>, samples: &[Sample]) -> Vec<String> {
+    pub(crate) fn keys(&self, results: &[S3Uri], defaults: &[Encryption], samples: &[Sample]) -> Vec<String> {
         let used = self.under(results).filter_map(|(query, _)| query.kms_key.as_deref());
-        let named = result_keys(default, &self.workgroups, std::slice::from_ref(results));
+        let of_buckets = defaults.iter().flat_map(|default| result_keys(Some(default), &[], &[]));
+        let named = of_buckets.chain(result_keys(None, &self.workgroups, results));
         let resolved = |name: &str| {
             let sampled = samples.iter().flat_map(|it| &it.key).find(|(alias, _)| Key::of(alias) == Key::of(name));
             sampled.map_or(name, |(_, arn)| arn).to_owned()
         };
         named.chain(used.filter(|key| Key::of(key) != Key::Managed)).map(resolved).unique().collect()
     }
+}
+
+fn is_under(uri: &S3Uri, prefixes: &[S3Uri]) -> bool {
+    prefixes.iter().any(|prefix| prefix.holds(uri))
 }
 
 /// The manifest's folder, without the `tables/` of a CTAS and the console's `<query name>/yyyy/mm/dd/`.

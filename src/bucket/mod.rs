@@ -7,12 +7,10 @@ pub(crate) mod document;
 pub(crate) mod evaluate;
 pub(crate) mod events;
 pub(crate) mod lock;
-#[cfg(feature = "cli")]
-pub(crate) mod parameter;
 pub(crate) mod probes;
 #[cfg(feature = "cli")]
 pub(crate) mod samconfig;
-#[allow(dead_code, reason = "init is its caller")]
+#[cfg(feature = "cli")]
 pub(crate) mod warnings;
 pub(crate) mod watch;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, bail};
 use itertools::Itertools;
+use regex_lite::Regex;
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
 const OVERRIDES: &str = "parameter_overrides";
@@ -28,8 +29,15 @@ impl SamConfig {
 
     /// A setting as `sam deploy` would find it.
     fn item(&self, name: &str) -> Option<&Item> {
-        let environment = self.document.get(&self.environment)?;
-        ["deploy", "global"].iter().find_map(|command| environment.get(command)?.get("parameters")?.get(name))
+        self.item_of(self.command_with(name)?, name)
+    }
+
+    fn command_with(&self, name: &str) -> Option<&'static str> {
+        ["deploy", "global"].into_iter().find(|command| self.item_of(command, name).is_some())
+    }
+
+    fn item_of(&self, command: &str, name: &str) -> Option<&Item> {
+        self.document.get(&self.environment)?.get(command)?.get("parameters")?.get(name)
     }
 
     pub(crate) fn setting(&self, name: &str) -> Option<&str> {
@@ -54,8 +62,10 @@ impl SamConfig {
         if !capabilities.contains("_IAM") {
             changes.push(("capabilities", format!("{} CAPABILITY_IAM", capabilities.replace(',', " ")).trim().into()));
         }
-        if parameters.iter().any(|(name, value)| self.parameters.get(*name) != Some(value)) {
-            changes.push((OVERRIDES, self.overrides(parameters)?.into()));
+        let changed = parameters.iter().filter(|(name, value)| self.parameters.get(*name) != Some(value));
+        let changed = changed.cloned().collect_vec();
+        if !changed.is_empty() && !self.update_table_of_overrides(&changed) {
+            changes.push((OVERRIDES, self.overrides(&changed)?.into()));
         }
         self.document.entry("version").or_insert(toml_edit::value(0.1));
         let mut table: &mut dyn TableLike = self.document.as_table_mut();
@@ -69,12 +79,21 @@ impl SamConfig {
                 .with_context(|| format!("{name} is no table"))?;
         }
         for (name, value) in changes {
-            match table.get_mut(name).and_then(Item::as_value_mut) {
-                Some(old) => replace(old, value),
-                None => drop(table.insert(name, value.into())),
-            }
+            set(table, name, value);
         }
         Ok(self.document.to_string())
+    }
+
+    /// Gives false, and changes nothing, unless the parameters are written as a table.
+    fn update_table_of_overrides(&mut self, parameters: &[(&str, String)]) -> bool {
+        let Some(command) = self.command_with(OVERRIDES) else { return false };
+        let Some(table) = self.document[&self.environment][command]["parameters"][OVERRIDES].as_table_like_mut() else {
+            return false;
+        };
+        for (name, value) in parameters {
+            set(table, name, value.into());
+        }
+        true
     }
 
     /// A list of `Name="value"`. In a list that is there already, only the items that change are touched.
@@ -103,6 +122,13 @@ impl SamConfig {
     }
 }
 
+fn set(table: &mut dyn TableLike, name: &str, value: Value) {
+    match table.get_mut(name).and_then(Item::as_value_mut) {
+        Some(old) => replace(old, value),
+        None => drop(table.insert(name, value.into())),
+    }
+}
+
 /// Keeps the comments around the old value.
 fn replace(old: &mut Value, mut new: Value) {
     *new.decor_mut() = old.decor().clone();
@@ -120,24 +146,41 @@ fn pairs(overrides: &Value) -> anyhow::Result<Vec<(String, String)>> {
         Value::InlineTable(table) if !table.contains_key("$include") => {
             Ok(table.iter().map(|(name, value)| (name.to_owned(), plain(value))).collect())
         }
-        Value::String(text) if !text.value().starts_with("file://") => {
-            let words = shlex::split(text.value()).context("a quote is not closed")?;
-            let split = |word: &String| {
-                let long = word.strip_prefix("ParameterKey=").and_then(|rest| rest.split_once(",ParameterValue="));
-                let (name, value) =
-                    long.or(word.split_once('=')).with_context(|| format!("{word:?} is not Name=value"))?;
-                Ok((name.to_owned(), value.to_owned()))
-            };
-            words.iter().map(split).collect()
-        }
+        Value::String(text) if !text.value().starts_with("file://") => pairs_in_text(text.value()),
         _ => bail!("only parameters that are in the file itself can be updated"),
     }
+}
+
+/// This is not a shell's syntax. To `sam`, a quote inside a word is an ordinary character, as in `d'arcy`.
+fn pairs_in_text(text: &str) -> anyhow::Result<Vec<(String, String)>> {
+    const VALUE: &str = r#"("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|(?:\\.|[^ "\\])+)"#;
+    const NAME: &str = r#"([A-Za-z0-9"']+)"#;
+    let text = format!(" {}", text.trim());
+    for form in [format!("ParameterKey={NAME},ParameterValue={VALUE}"), format!(" {NAME}={VALUE}")] {
+        let form = Regex::new(&form)?;
+        if !form.is_match(&text) {
+            continue;
+        }
+        // `sam` passes over what it cannot read, so it would deploy something other than the file seems to say.
+        if let Some(unread) = form.split(&text).map(str::trim).find(|between| !between.is_empty()) {
+            bail!("sam would ignore {unread:?}: write each parameter as Name=\"value\"");
+        }
+        return Ok(form.captures_iter(&text).map(|pair| (unquoted(&pair[1]), unquoted(&pair[2]))).collect());
+    }
+    if text.trim().is_empty() { Ok(Vec::new()) } else { bail!("{:?} is not Name=value", text.trim()) }
+}
+
+fn unquoted(text: &str) -> String {
+    let inner = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    inner.unwrap_or(text).replace("\\ ", " ").replace("\\\"", "\"").replace("\\'", "'")
 }
 
 fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.value().clone(),
         Value::Array(items) => items.iter().map(plain).join(","),
+        // `sam` is written in Python, and sends its spelling.
+        Value::Boolean(flag) => if *flag.value() { "True" } else { "False" }.into(),
         other => other.clone().decorated("", "").to_string(),
     }
 }

@@ -2,6 +2,7 @@
 
 mod principals;
 mod rules;
+pub(crate) mod stack;
 
 use std::collections::BTreeMap;
 

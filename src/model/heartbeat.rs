@@ -10,6 +10,20 @@ pub(crate) fn canary_uri(watched: &S3Uri) -> S3Uri {
     watched.join("_manifest-guard/canary")
 }
 
+/// The `Location` of the `Heartbeat` metric. CloudWatch takes only ASCII in a dimension.
+pub(crate) fn location_dimension(watched: &S3Uri) -> String {
+    percent_encoding::utf8_percent_encode(watched.as_str(), percent_encoding::CONTROLS).to_string()
+}
+
+/// The input of the canary function.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct CanaryInput {
+    /// The one watched prefix to write to. Without it, the canary writes to each.
+    pub location: Option<S3Uri>,
+    #[serde(flatten)]
+    pub ping: Ping,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Ping {

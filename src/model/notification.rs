@@ -21,6 +21,8 @@ const EACH_EVENT: [&str; 6] = [
     "s3:ObjectRemoved:DeleteMarkerCreated",
 ];
 
+const ID_PREFIX: &str = "manifest-guard-";
+
 /// Few enough that the advice still fits a custom resource's answer.
 const MAX_NAMED: usize = 3;
 
@@ -69,12 +71,22 @@ impl NotificationRule {
     pub(crate) fn guard(stack: &str, queue_arn: &str, prefix: &str) -> Self {
         let encoded = utf8_percent_encode(prefix, ENCODED_IN_FILTERS).to_string().replace(' ', "+");
         Self {
-            id: format!("manifest-guard-{stack}"),
+            id: format!("{ID_PREFIX}{stack}"),
             target: Target { kind: DestinationType::Queue, arn: queue_arn.to_owned() },
             events: EVENTS.map(String::from).into(),
             prefix: Some(encoded).filter(|prefix| !prefix.is_empty()),
             suffix: None,
         }
+    }
+
+    /// The stack's rules for one bucket. A stack's name has no underscore, so no other stack has these ids.
+    pub(crate) fn guards<'a>(stack: &str, queue_arn: &str, prefixes: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        let name = |index| if index == 0 { stack.to_owned() } else { format!("{stack}_{}", index + 1) };
+        prefixes.enumerate().map(|(index, prefix)| Self::guard(&name(index), queue_arn, prefix)).collect()
+    }
+
+    fn belongs_to(&self, stack: &str) -> bool {
+        self.id.split('_').next().and_then(|id| id.strip_prefix(ID_PREFIX)) == Some(stack)
     }
 
     /// Whether one event could match both rules.
@@ -119,7 +131,11 @@ impl Notifications {
         Ok(merged)
     }
 
-    pub(crate) fn without(&self, id: &str) -> Self {
+    pub(crate) fn without_stack(&self, stack: &str) -> Self {
+        Self { rules: self.rules.iter().filter(|rule| !rule.belongs_to(stack)).cloned().collect(), ..*self }
+    }
+
+    fn without(&self, id: &str) -> Self {
         Self { rules: self.rules.iter().filter(|rule| rule.id != id).cloned().collect(), ..*self }
     }
 
@@ -227,6 +243,13 @@ mod tests {
         assert!(moved.delivers(QUEUE, "athena/prod/") && !moved.delivers(QUEUE, "athena/"));
         assert_eq!(moved.without("manifest-guard-g"), before);
         assert!(added.with(NotificationRule::guard("second", QUEUE, "athena/")).is_err());
+    }
+
+    #[test]
+    fn a_stacks_rules_are_told_from_those_of_a_stack_with_a_longer_name() {
+        let rules = |stack| NotificationRule::guards(stack, QUEUE, ["a/", "b/"].into_iter());
+        let all = Notifications { rules: [rules("g"), rules("g-2")].concat(), event_bridge: false };
+        assert_eq!(all.without_stack("g").rules, rules("g-2"));
     }
 
     #[test]

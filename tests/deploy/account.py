@@ -7,16 +7,15 @@ import socket
 import subprocess
 import sys
 import time
-import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import boto3
 from botocore.exceptions import ClientError
 
-from standin.cloud import Cloud, json_response
 from standin.wire import Response, Server
-from standin.world import CTAS, Query, engine_id, lines
+
+from .athena import Athena
 
 ACCOUNT = "000000000000"
 REGION = "us-east-1"
@@ -25,7 +24,7 @@ ROOT_USER = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
 
 def eventually(probe, what):
     """Returns the first true value of `probe`. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + 90
+    deadline = time.monotonic() + 12
     while not (value := probe()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
@@ -38,58 +37,6 @@ def allow(action, resource="*"):
 
 def policy(*statements):
     return json.dumps({"Version": "2012-10-17", "Statement": statements})
-
-
-class PlacedQuery(Query):
-    """The stand-in's queries are all in a bucket named `results`."""
-
-    bucket = None
-
-    def describe(self):
-        return json.loads(json.dumps(super().describe()).replace("s3://results/", f"s3://{self.bucket}/"))
-
-
-class Athena(Cloud):
-    """Answers for the queries that it ran, whose files it writes to ministack as the role `etl`."""
-
-    def __init__(self, account):
-        super().__init__()
-        self.account, self.statements = account, []
-
-    def ctas(self, location, sql=CTAS):
-        bucket, _, prefix = location.removeprefix("s3://").partition("/")
-        query_id, submitted = str(uuid.uuid4()), time.time()
-        stem, engine = f"{prefix}tables/{query_id}", engine_id(submitted)
-        keys = [f"{stem}/{engine}_{uuid.uuid4()}" for _ in range(2)]
-        files = [f"s3://{bucket}/{key}" for key in keys]
-        query = self.queries[query_id] = PlacedQuery(
-            query_id,
-            sql,
-            "CREATE_TABLE_AS_SELECT",
-            f"{stem}-manifest.csv",
-            files,
-            submitted,
-            completed=float("inf"),
-            state="SUCCEEDED",
-            workgroup="primary",
-            encryption=None,
-        )
-        query.bucket, s3 = bucket, self.account.client("s3", self.account.etl)
-        for key in keys:
-            s3.put_object(Bucket=bucket, Key=key, Body=b"rows")
-        s3.put_object(Bucket=bucket, Key=query.key, Body=lines(files))
-        query.completed = time.time()
-        return query
-
-    def StartQueryExecution(self, args):
-        sql = args["QueryString"]
-        self.statements.append(sql)
-        if sql.startswith("CREATE"):
-            query = self.ctas(args["ResultConfiguration"]["OutputLocation"], sql)
-        else:
-            now, query_id = time.time(), str(uuid.uuid4())
-            query = self.queries[query_id] = Query(query_id, sql, "SELECT", "", [], now, now, "SUCCEEDED", "", None)
-        return json_response({"QueryExecutionId": query.id})
 
 
 class Account:
@@ -181,6 +128,19 @@ class Account:
         anyone = policy(allow("sqs:SendMessage", arn) | {"Principal": "*"})
         self.client("sqs").create_queue(QueueName=name, Attributes={"Policy": anyone})
         return arn
+
+    def open_topic(self, name):
+        """Creates a topic that S3 may publish to, and returns its ARN."""
+        sns = self.client("sns")
+        arn = sns.create_topic(Name=name)["TopicArn"]
+        from_s3 = policy(allow("sns:Publish", arn) | {"Principal": {"Service": "s3.amazonaws.com"}})
+        sns.set_topic_attributes(TopicArn=arn, AttributeName="Policy", AttributeValue=from_s3)
+        return arn
+
+    def subscribers(self, topic):
+        return [
+            it["Endpoint"] for it in self.client("sns").list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"]
+        ]
 
     def queue_url(self, arn):
         return self.client("sqs").get_queue_url(QueueName=arn.rpartition(":")[2])["QueueUrl"]

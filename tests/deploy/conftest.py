@@ -1,22 +1,20 @@
 import shutil
 import time
-import zipfile
 
 import pytest
 
 from standin.world import BINARIES
 
-from .account import ACCOUNT, Account
-from .stack import Stack
+from .account import ACCOUNT, Account, allow, policy
+from .stack import Stack, pack
 
 
 @pytest.fixture(scope="session")
 def account(tmp_path_factory):
     """Its folder has a dist/ with the debug binary."""
     folder = tmp_path_factory.mktemp("deploy")
-    (folder / "dist").mkdir()
-    with zipfile.ZipFile(folder / "dist/manifest-guard-lambda.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
-        out.write(BINARIES / "manifest-guard-lambda", "bootstrap")
+    pack(BINARIES, folder / "dist/manifest-guard-lambda.zip")
+    (folder / "dist/architecture").write_text("x86_64\n")
     with Account(folder).running() as account:
         yield account
     shutil.rmtree(folder)  # every function of every stack has its own copy of the binary there
@@ -38,10 +36,13 @@ def logs(account):
 @pytest.fixture(scope="session")
 def guarded(account):
     """One stack with every option on. Tests share it, and leave it working."""
-    stack = Stack(account, "full")
+    stack = Stack(account, "full").check_out()
     stack.s3.put_bucket_versioning(Bucket=stack.bucket, VersioningConfiguration={"Status": "Enabled"})
+    boundary = account.client("iam").create_policy(PolicyName="boundary", PolicyDocument=policy(allow("*")))
     stack.deploy(
-        DataBuckets="lake, archive",
+        DataBuckets="lake, archive=444455556666",
+        SecurityHub="true",
+        PermissionsBoundary=boundary["Policy"]["Arn"],
         Readers=f"arn:aws:iam::{ACCOUNT}:role/reader",
         Workgroups="primary",
         ResultsKmsKeys=account.client("kms").create_key()["KeyMetadata"]["Arn"],

@@ -4,8 +4,9 @@ import re
 from contextvars import ContextVar
 
 from ministack import app
-from ministack.core import iam_evaluator
+from ministack.core import iam_actions, iam_evaluator
 from ministack.services import iam, lambda_svc, s3
+from ministack.services.cloudformation import changesets, engine, handlers, provisioners, stacks
 
 # ministack copies the request's context to the thread that sends its events.
 caller = ContextVar("caller", default="")
@@ -76,10 +77,60 @@ def read_the_concurrency_as_a_number():
     lambda_svc._sqs_esm_concurrency = converting
 
 
+def split_text_in_conditions():
+    """CloudFormation evaluates Fn::Split and Fn::Sub in a condition. ministack leaves them as they are."""
+    evaluate = engine._evaluate_conditions
+
+    def evaluating(template, parameters):
+        def resolved(node):
+            if isinstance(node, list):
+                return [resolved(item) for item in node]
+            if not isinstance(node, dict):
+                return node
+            if "Fn::Split" in node:
+                return engine._resolve_refs(node, {}, parameters, {}, {}, "", "")
+            return {name: resolved(value) for name, value in node.items()}
+
+        return evaluate(template | {"Conditions": resolved(template.get("Conditions", {}))}, parameters)
+
+    for module in (changesets, engine, handlers, stacks):
+        module._evaluate_conditions = evaluating
+
+
+def take_alarms_with_metric_math():
+    """ministack refuses them. Here they exist and have their actions, but their expression is never evaluated."""
+    record = provisioners._cw_metric_alarm_record
+
+    def simplifying(name, properties):
+        if "Metrics" in properties:
+            properties = properties | {"Metrics": None, "Namespace": "Math", "MetricName": name}
+        return record(name, properties)
+
+    provisioners._cw_metric_alarm_record = simplifying
+
+
+def authorize_unsubscribing_by_topic():
+    """In IAM, the resource of sns:Unsubscribe is the subscription's topic. ministack gives *."""
+    extract = iam_actions.extract_resource_arn
+
+    def correcting(service, method, path, headers, body, query, *args):
+        subscription = service == "sns" and iam_actions._query_param(query, "SubscriptionArn")
+        return (
+            subscription.rpartition(":")[0]
+            if subscription
+            else extract(service, method, path, headers, body, query, *args)
+        )
+
+    iam_actions.extract_resource_arn = correcting
+
+
 if __name__ == "__main__":
     name_the_writer_in_events()
     give_the_role_as_principal_arn()
     count_loopback_as_tls()
     date_objects_in_whole_seconds()
     read_the_concurrency_as_a_number()
+    split_text_in_conditions()
+    take_alarms_with_metric_math()
+    authorize_unsubscribing_by_topic()
     app.main()

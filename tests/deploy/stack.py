@@ -3,52 +3,67 @@
 import json
 import shutil
 import subprocess
+import zipfile
 from pathlib import Path
 
-from standin.world import BINARIES
+from standin.world import BINARIES, lines
 
 from .account import ACCOUNT, REGION, eventually
 
 PROJECT = Path(__file__).parents[2]
 SAM = PROJECT / ".tools/sam/bin/sam"
+PREVIOUS = PROJECT / ".tools/previous"
+EVENTS = ["s3:ObjectCreated:*", "s3:ObjectRemoved:*"]
 EVIL = b"s3://other/evil.parquet\n"
 
 
 def passes(done):
-    assert done.returncode == 0, done.stdout[-3000:]
+    # sam prints the cause in a table's row, long before the end of the rollback.
+    start = done.stdout.find("_FAILED ") if "_FAILED " in done.stdout else -3000
+    assert done.returncode == 0, done.stdout[start:][:3000]
     return done.stdout
 
 
-def rule(name, prefix, **target):
+def pack(binaries, zip_path):
+    """Makes a Lambda zip of a debug binary."""
+    zip_path.parent.mkdir(exist_ok=True)
+    with zipfile.ZipFile(zip_path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
+        out.write(binaries / "manifest-guard-lambda", "bootstrap")
+
+
+def rule(name, prefix, events=EVENTS, **target):
     """A notification rule, in the form in which S3 gives it back."""
     filters = {"Key": {"FilterRules": [{"Name": "Prefix", "Value": prefix}]}}
-    return {"Id": name, **target, "Events": ["s3:ObjectCreated:*"], "Filter": filters}
+    return {"Id": name, **target, "Events": events, "Filter": filters}
 
 
 class Stack:
     def __init__(self, account, name):
         self.account, self.name, self.bucket, self.s3 = account, name, f"{name}-results", account.client("s3")
-        self.parameters = {
-            "ResultsBucket": self.bucket,
-            "ResultsPrefix": "athena/",
-            "Writers": f"arn:aws:iam::{ACCOUNT}:role/etl",
-        }
-        # As after `make dist`.
-        self.folder = account.folder / name
+        self.location = f"s3://{self.bucket}/athena/"
+        self.parameters = {"ResultLocations": self.location, "Writers": f"arn:aws:iam::{ACCOUNT}:role/etl"}
+        self.folder, self.executable = account.folder / name, BINARIES / "manifest-guard"
         self.folder.mkdir()
-        shutil.copy(PROJECT / "template.yaml", self.folder)
-        (self.folder / "dist").symlink_to(account.folder / "dist")
         self.s3.create_bucket(Bucket=self.bucket)
         self.older_queue = account.open_queue(f"{name}-uploads")
-        older = rule("uploads", "uploads/", QueueArn=self.older_queue)
+        older = rule("uploads", "uploads/", EVENTS[:1], QueueArn=self.older_queue)
         self.notify(QueueConfigurations=[older], EventBridgeConfiguration={})
         self.before = self.notifications()
 
-    def notify(self, **configuration):
-        self.s3.put_bucket_notification_configuration(Bucket=self.bucket, NotificationConfiguration=configuration)
+    def check_out(self, source=PROJECT, dist="dist"):
+        """Makes the folder what a checkout is after `make dist`."""
+        shutil.copy(source / "template.yaml", self.folder)
+        (self.folder / "dist").unlink(missing_ok=True)
+        (self.folder / "dist").symlink_to(self.account.folder / dist)
+        return self
 
-    def notifications(self):
-        configuration = self.s3.get_bucket_notification_configuration(Bucket=self.bucket)
+    def notify(self, bucket=None, **configuration):
+        self.s3.put_bucket_notification_configuration(
+            Bucket=bucket or self.bucket, NotificationConfiguration=configuration
+        )
+
+    def notifications(self, bucket=None):
+        configuration = self.s3.get_bucket_notification_configuration(Bucket=bucket or self.bucket)
         del configuration["ResponseMetadata"]
         # S3 takes a filter's name in either case.
         return json.loads(json.dumps(configuration).replace('"prefix"', '"Prefix"'))
@@ -100,11 +115,19 @@ class Stack:
         )
         return found["StackResourceDetail"]["PhysicalResourceId"]
 
+    def may(self, role, action, resource):
+        results = self.account.client("iam").simulate_principal_policy(
+            PolicySourceArn=f"arn:aws:iam::{ACCOUNT}:role/{self.resource(role + 'Role')}",
+            ActionNames=[action],
+            ResourceArns=[resource],
+        )
+        return results["EvaluationResults"][0]["EvalDecision"] == "allowed"
+
     def selftest(self, *flags, credentials=None):
-        return self.cli("selftest", *flags, credentials=credentials)
+        return self.cli("selftest", "--wait", "60", *flags, credentials=credentials)
 
     def cli(self, *arguments, credentials=None):
-        command = [BINARIES / "manifest-guard", *arguments, "--stack", self.name]
+        command = [self.executable, *arguments, "--stack", self.name]
         return self.run(*command, credentials=credentials or self.account.etl)
 
     def report(self, key, verdict, vault=None):
@@ -118,10 +141,15 @@ class Stack:
 
         return eventually(find, f"a {verdict} report on {key}")
 
-    def trusted_query(self):
-        query = self.account.athena.ctas(self.outputs["GuardWatch"])
+    def trusted_query(self, location=None):
+        query = self.account.athena.run(location or self.location)
         self.report(query.key, "trusted")
         return query
 
-    def forge(self, key):
-        self.account.client("s3", self.account.analyst).put_object(Bucket=self.bucket, Key=key, Body=EVIL)
+    def undoes_a_forgery(self, query):
+        self.forge(query.key, query.bucket)
+        assert self.report(query.key, "forged")["action"] == "restored"
+        assert self.account.read(query.bucket, query.key) == lines(query.files)
+
+    def forge(self, key, bucket=None):
+        self.account.client("s3", self.account.analyst).put_object(Bucket=bucket or self.bucket, Key=key, Body=EVIL)

@@ -34,7 +34,7 @@ def test_a_forgery_is_undone_and_reaches_the_webhook(account, guarded):
 
 
 def test_a_forgery_with_no_seal_is_quarantined(account, guarded):
-    query = account.athena.ctas(f"s3://{guarded.bucket}/unwatched/")
+    query = account.athena.run(f"s3://{guarded.bucket}/unwatched/")
     key = query.key.replace("unwatched/", "athena/")
     guarded.forge(key)
     assert guarded.report(key, "forged")["action"] == "quarantined"
@@ -70,7 +70,7 @@ def test_the_dashboard_and_alarms_name_metrics_that_the_guard_emits(account, gua
     board = json.loads(cloudwatch.get_dashboard(DashboardName=guarded.resource("Dashboard"))["DashboardBody"])
     shown = {metric[1] for widget in board["widgets"] for metric in widget["properties"]["metrics"]}
     (alarm,) = cloudwatch.describe_alarms(AlarmNames=["full-heartbeat-missing"])["MetricAlarms"]
-    assert alarm["Dimensions"] == [{"Name": "Stack", "Value": "full"}]
+    assert alarm["Dimensions"] == [{"Name": "Stack", "Value": "full"}, {"Name": "Location", "Value": guarded.location}]
 
     def emitted():
         events = account.client("logs").filter_log_events(logGroupName="/aws/lambda/full-guard")["events"]
@@ -91,10 +91,10 @@ def test_the_dashboard_and_alarms_name_metrics_that_the_guard_emits(account, gua
         ("PutObject", "athena/{}-manifest.csv", None, False),
         ("PutObject", "athena/{}-manifest.csv", "PreconditionFailed", False),
         ("GetObject", "athena/{}.csv", None, False),
-        ("GetObject", "uploads/{}-manifest.csv", None, False),
+        ("PutObject", "athena/{}.csv", "AccessDenied", True),
     ],
 )
-def test_the_trail_rule_takes_reads_and_refused_writes_of_manifests(account, guarded, call, key, error, matches):
+def test_the_trail_rule_takes_reads_of_manifests_and_refused_writes(account, guarded, call, key, error, matches):
     events = account.client("events")
     event = {
         "id": str(uuid.uuid4()),

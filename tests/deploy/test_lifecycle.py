@@ -1,68 +1,127 @@
-"""Creating, changing and deleting the stack, and what each leaves on the bucket."""
+"""Creating, changing, upgrading and deleting the stack, and what each leaves on the buckets."""
 
 import pytest
 from botocore.exceptions import ClientError
 
-from .account import ACCOUNT, allow, policy
-from .stack import SAM, Stack, passes, rule
-
-EVENTS = ["s3:ObjectCreated:*", "s3:ObjectRemoved:*"]
+from .stack import PREVIOUS, SAM, Stack, pack, passes, rule
 
 
-def test_the_manuals_commands_deploy_lock_and_uninstall(account):
-    stack = Stack(account, "manual")
-    answers = ["--results", f"s3://{stack.bucket}/athena", "--writers", "etl", "--data-buckets", "lake,archive"]
-    passes(stack.cli("init", *answers, "--yes"))
-    passes(stack.run(SAM, "deploy", "--no-confirm-changeset"))
+def test_ten_locations_in_five_buckets_are_each_guarded_and_then_left_as_they_were(account):
+    stack, topic = Stack(account, "many").check_out(), account.open_topic("many-events")
+    buckets = [stack.bucket, "many-two", "many-three", "many-topic", "many-owned"]
+    for bucket in buckets[1:]:
+        stack.s3.create_bucket(Bucket=bucket)
+    stack.notify("many-topic", TopicConfigurations=[rule("all", "", TopicArn=topic)])
+    before = {bucket: stack.notifications(bucket) for bucket in buckets}
+    how = {"many-topic": f"={topic}", "many-owned": "=none"}
+    items = {f"s3://{bucket}/{team}/": how.get(bucket, "") for bucket in buckets for team in ("sales", "risk")}
+    stack.deploy(ResultLocations=", ".join(location + attach for location, attach in items.items()))
+    queue = stack.outputs["QueueArn"]
+    assert account.subscribers(topic) == [queue]
+
+    alarms = account.client("cloudwatch").describe_alarms(AlarmNamePrefix="many-heartbeat")["MetricAlarms"]
+    assert sorted(alarm["Dimensions"][1]["Value"] for alarm in alarms) == sorted(items)
+
+    # The live locations do not hide the one whose rule is missing.
+    stack.notify("many-owned", QueueConfigurations=[rule("mine", "sales/", QueueArn=queue)])
+    done = stack.selftest()
+    failures = [line for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    assert done.returncode == 1 and len(failures) == 1, done.stdout
+    assert all(word in failures[0] for word in ("s3://many-owned/risk/", "has no rule", queue))
+    stack.notify("many-owned", QueueConfigurations=[rule("mine", "", QueueArn=queue)])
+    for bucket in buckets:
+        stack.undoes_a_forgery(stack.trusted_query(f"s3://{bucket}/risk/"))
+
+    stack.deploy(ResultLocations=f"s3://{stack.bucket}/risk/,s3://many-three/sales/")
+    assert (stack.notifications("many-two"), account.subscribers(topic)) == (before["many-two"], [])
+    assert len(account.client("cloudwatch").describe_alarms(AlarmNamePrefix="many-heartbeat")["MetricAlarms"]) == 2
+    assert not stack.may("Guard", "s3:GetObject", "arn:aws:s3:::many-two/risk/id-manifest.csv")
     passes(stack.selftest())
 
-    # The stand-in's Athena writes directly. Under the strictest policy, each of the stack's roles must still work.
-    strictest = ["--scope", "all", "--readers", f"arn:aws:iam::{ACCOUNT}:role/admin"]
-    passes(stack.cli("policy", *strictest, "--allow-direct", "etl", "--apply", "--yes"))
-    assert "undid" in passes(stack.selftest("--query"))
-    with pytest.raises(ClientError, match="AccessDenied"):
-        stack.forge(stack.trusted_query().key)
+    done = stack.selftest("--test-alert")
+    assert done.returncode == 1 and "no confirmed subscriber" in done.stdout, done.stdout
 
-    passes(stack.cli("policy", "--remove", "--apply", "--yes"))
+    # Someone adds a rule while the stack is there, and a pipeline has the reader's policy.
+    newer, now = rule("exports", "exports/", QueueArn=stack.older_queue), stack.notifications("many-three")
+    stack.notify("many-three", QueueConfigurations=[*now["QueueConfigurations"], newer])
+    account.role("many-reader", managed=[stack.outputs["ReaderPolicyArn"]])
+    query, vault, key = (
+        stack.trusted_query("s3://many-three/sales/"),
+        stack.outputs["GuardVault"],
+        stack.resource("Key"),
+    )
     stack.delete()
     assert stack.notifications() == stack.before
-    stack.forge("athena/anyones-manifest.csv")
-
-
-def test_the_stack_updates_and_deletes_and_the_older_rule_and_vault_survive(account):
-    stack = Stack(account, "plain")
-    stack.deploy()
-    query, vault, key = stack.trusted_query(), stack.outputs["GuardVault"], stack.resource("Key")
-
-    stack.deploy(ResultsPrefix="queries/", Mode="alert")
-    older, ours = stack.notifications()["QueueConfigurations"]
-    assert [older] == stack.before["QueueConfigurations"]
-    assert ours == rule("manifest-guard-plain", "queries/", QueueArn=stack.outputs["QueueArn"]) | {"Events": EVENTS}
-    later = stack.trusted_query()
-    stack.forge(later.key)
-    assert stack.report(later.key, "forged")["action"] == "none"
-    done = stack.selftest("--query")
-    assert done.returncode == 1 and "Mode=alert undoes nothing" in done.stdout, done.stdout
-
-    # Someone adds a rule while the stack is there.
-    newer = rule("exports", "exports/", QueueArn=stack.older_queue)
-    stack.notify(**stack.before | {"QueueConfigurations": [older, ours, newer]})
-    stack.delete()
-    assert stack.notifications() == stack.before | {"QueueConfigurations": [older, newer]}
+    assert stack.notifications("many-three") == {"QueueConfigurations": [newer]}
     assert stack.report(query.key, "trusted", vault)["query"]["id"] == query.id
     assert account.client("kms").describe_key(KeyId=key)["KeyMetadata"]["KeyState"] == "Enabled"
     with pytest.raises(ClientError, match="AccessDenied"):
         account.client("s3", account.admin).put_object(Bucket=vault, Key="records/planted", Body=b"")
 
 
+def test_each_change_of_attach(account):
+    stack, topic = Stack(account, "moving").check_out(), account.open_topic("moving-events")
+    stack.parameters |= {"ResultLocations": "", "ResultsBucket": stack.bucket, "ResultsPrefix": "athena/"}
+
+    def add_and_check(**owners_rule):
+        """The bucket's owner adds a rule, which goes again before the next change."""
+        assert stack.notifications() == stack.before
+        older = stack.before["QueueConfigurations"]
+        stack.notify(
+            **stack.before | owners_rule | {"QueueConfigurations": older + owners_rule.get("QueueConfigurations", [])}
+        )
+        stack.trusted_query()
+        stack.notify(**stack.before)
+
+    for attach in ["bucket", "none", "topic", "bucket", "topic", "none", "bucket"]:
+        stack.deploy(Attach=attach, EventTopicArn=topic if attach == "topic" else "")
+        queue = stack.outputs["QueueArn"]
+        assert account.subscribers(topic) == ([queue] if attach == "topic" else [])
+        if attach == "bucket":
+            ours = rule("manifest-guard-moving", "athena/", QueueArn=queue)
+            assert stack.notifications()["QueueConfigurations"] == [*stack.before["QueueConfigurations"], ours]
+            stack.trusted_query()
+        elif attach == "topic":
+            add_and_check(TopicConfigurations=[rule("all", "athena/", TopicArn=topic)])
+        else:
+            add_and_check(QueueConfigurations=[rule("mine", "athena/", QueueArn=queue)])
+
+
+def test_the_previous_release_upgrades_in_place_and_keeps_its_vault(account):
+    pack(PREVIOUS, account.folder / "previous/manifest-guard-lambda.zip")
+    stack = Stack(account, "old").check_out(PREVIOUS / "source", "previous")
+    current, stack.executable = stack.executable, PREVIOUS / "manifest-guard"
+    passes(stack.cli("init", "--results", stack.location, "--writers", "etl", "--yes"))
+    passes(stack.run(SAM, "deploy", "--no-confirm-changeset"))
+    query, before, attached = stack.trusted_query(), stack.outputs, stack.notifications()
+
+    stack.check_out().executable = current
+    passes(stack.run(SAM, "deploy", "--no-confirm-changeset"))
+    assert stack.outputs.items() > before.items()
+    assert stack.notifications() == attached
+    stack.undoes_a_forgery(query)
+
+    stack.s3.create_bucket(Bucket="old-second")
+    passes(stack.cli("init", "--add-results", "s3://old-second/", "--mode", "alert"))
+    passes(stack.run(SAM, "deploy", "--no-confirm-changeset"))
+    passes(stack.selftest())
+    later = stack.trusted_query("s3://old-second/")
+    stack.forge(later.key, later.bucket)
+    assert stack.report(later.key, "forged")["action"] == "none"
+    for action in ("s3:PutObject", "s3:DeleteObject"):
+        assert not stack.may("Guard", action, f"arn:aws:s3:::{later.bucket}/{later.key}")
+    done = stack.selftest("--query")
+    assert done.returncode == 1 and "Mode=alert undoes nothing" in done.stdout, done.stdout
+
+
 def test_a_failed_update_leaves_the_guard_working(account):
-    stack = Stack(account, "steady")
+    stack = Stack(account, "steady").check_out()
     stack.deploy()
     attached = stack.notifications()
     for mistake, reason in [
         ({"Writers": "etl"}, 'Writers: "etl" is not'),
-        ({"ResultsBucket": "another"}, "ResultsBucket cannot change"),
-        ({"ResultsPrefix": "uploads/athena/"}, '"uploads"'),
+        ({"ResultLocations": f"{stack.location},s3://no-such-bucket/"}, "no bucket named no-such-bucket"),
+        ({"ResultLocations": f"s3://{stack.bucket}/uploads/athena/"}, '"uploads"'),
     ]:
         assert reason in stack.fail_to_deploy(**mistake)
         assert stack.notifications() == attached
@@ -70,37 +129,10 @@ def test_a_failed_update_leaves_the_guard_working(account):
 
 
 def test_an_overlapping_rule_is_named_and_left_alone(account):
-    stack = Stack(account, "clash")
+    stack = Stack(account, "clash").check_out()
     stack.notify(QueueConfigurations=[rule("crawler", "athena/tables/", QueueArn=stack.older_queue)])
     before = stack.notifications()
     reasons = stack.fail_to_deploy()
-    assert all(word in reasons for word in ('"crawler"', stack.older_queue, "Attach=topic")), reasons
+    assert all(word in reasons for word in ('"crawler"', stack.older_queue, "SNS topic", "sam delete")), reasons
     assert stack.notifications() == before
     assert not [bucket for bucket in stack.s3.list_buckets()["Buckets"] if "clash-vault" in bucket["Name"]]
-
-
-def test_attaching_through_a_topic_leaves_the_bucket_alone(account):
-    stack, sns = Stack(account, "fanout"), account.client("sns")
-    topic = sns.create_topic(Name="bucket-events")["TopicArn"]
-    from_s3 = policy(allow("sns:Publish", topic) | {"Principal": {"Service": "s3.amazonaws.com"}})
-    sns.set_topic_attributes(TopicArn=topic, AttributeName="Policy", AttributeValue=from_s3)
-    stack.notify(TopicConfigurations=[rule("all", "athena/", TopicArn=topic) | {"Events": EVENTS}])
-    before = stack.notifications()
-    stack.deploy(Attach="topic", EventTopicArn=topic)
-    query = stack.trusted_query()
-    stack.forge(query.key)
-    assert stack.report(query.key, "forged")["action"] == "restored"
-    stack.delete()
-    assert stack.notifications() == before
-    assert sns.list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"] == []
-
-
-def test_with_no_attachment_selftest_fails_until_the_owner_adds_the_rule(account):
-    stack = Stack(account, "owned")
-    stack.deploy(Attach="none")
-    assert stack.notifications() == stack.before
-    done = stack.selftest("--wait", "2")
-    assert done.returncode == 1
-    assert "has no rule" in done.stdout and stack.outputs["QueueArn"] in done.stdout, done.stdout
-    stack.notify(QueueConfigurations=[rule("mine", "athena/", QueueArn=stack.outputs["QueueArn"]) | {"Events": EVENTS}])
-    passes(stack.selftest())

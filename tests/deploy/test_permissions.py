@@ -9,6 +9,7 @@ RESULTS = "arn:aws:s3:::full-results"
 MANIFEST = f"{RESULTS}/athena/tables/id-manifest.csv"
 CANARY = f"{RESULTS}/athena/_manifest-guard/canary"
 WORKGROUP = f"arn:aws:athena:{REGION}:{ACCOUNT}:workgroup/unlisted"
+ROLES = ["Guard", "Verify", "Canary", "Watch", "Slack", "Email", "SecurityHub", "Setup"]
 
 
 def refused():
@@ -20,13 +21,20 @@ def refused():
     [
         ("s3:GetObject", MANIFEST, {"Guard", "Verify"}),
         ("s3:PutObject", MANIFEST, {"Guard"}),
+        ("s3:PutObjectAcl", MANIFEST, {"Guard"}),
         ("s3:DeleteObject", MANIFEST, {"Guard"}),
         ("s3:DeleteObjectVersion", MANIFEST, set()),
         ("s3:PutObject", f"{RESULTS}/uploads/id-manifest.csv", set()),
         ("s3:GetObject", f"{RESULTS}/athena/id.csv", set()),
+        ("s3:GetObjectVersion", f"{RESULTS}/athena/id.csv", set()),
+        ("s3:GetObject", f"{RESULTS}/athena/tables/id/data", set()),
         ("s3:DeleteObject", f"{RESULTS}/athena/tables/id/data", set()),
         ("s3:PutObject", CANARY, {"Canary"}),
         ("s3:ListBucket", "arn:aws:s3:::archive", {"Guard", "Verify"}),
+        ("s3:ListBucketVersions", "arn:aws:s3:::archive", {"Guard", "Verify"}),
+        ("s3:ListBucketVersions", RESULTS, {"Guard", "Verify"}),
+        ("s3:GetBucketPolicy", RESULTS, {"Verify", "Watch"}),
+        ("s3:PutBucketNotification", "arn:aws:s3:::lake", set()),
         ("s3:ListBucket", "arn:aws:s3:::other", set()),
         ("s3:GetObject", "arn:aws:s3:::lake/data", set()),
         ("s3:PutBucketNotification", RESULTS, {"Setup"}),
@@ -35,15 +43,24 @@ def refused():
         ("athena:StartQueryExecution", WORKGROUP, set()),
     ],
 )
-def test_only_these_roles_may(account, guarded, action, resource, roles):
-    def may(role):
-        arn = f"arn:aws:iam::{ACCOUNT}:role/{guarded.resource(role + 'Role')}"
-        results = account.client("iam").simulate_principal_policy(
-            PolicySourceArn=arn, ActionNames=[action], ResourceArns=[resource]
-        )
-        return results["EvaluationResults"][0]["EvalDecision"] == "allowed"
+def test_only_these_roles_may(guarded, action, resource, roles):
+    assert {role for role in ROLES if guarded.may(role, action, resource)} == roles
 
-    assert set(filter(may, ["Guard", "Verify", "Canary", "Slack", "Setup"])) == roles
+
+@pytest.mark.parametrize(("key", "roles"), [("watch/state", {"Guard", "Watch"}), ("records/planted", {"Guard"})])
+def test_only_these_roles_may_write_in_the_vault(guarded, key, roles):
+    resource = f"arn:aws:s3:::{guarded.outputs['GuardVault']}/{key}"
+    assert {role for role in ROLES if guarded.may(role, "s3:PutObject", resource)} == roles
+
+
+def test_every_role_has_the_boundary(account, guarded):
+    """ministack does not keep a role's boundary, so this reads the template that it deployed."""
+    body = account.client("cloudformation").get_template(StackName=guarded.name, TemplateStage="Processed")
+    resources = body["TemplateBody"]["Resources"]
+    roles = {name: it["Properties"] for name, it in resources.items() if it["Type"] == "AWS::IAM::Role"}
+    assert set(roles) == {f"{role}Role" for role in ROLES}
+    for role in roles.values():
+        assert role["PermissionsBoundary"]["Fn::If"][1] == {"Ref": "PermissionsBoundary"}
 
 
 @pytest.mark.parametrize("queue", ["Queue", "DeadLetters"])
@@ -73,6 +90,12 @@ def test_an_administrator_can_read_the_vault_but_not_change_it(account, guarded)
 @pytest.mark.parametrize(
     ("name", "value"),
     [
+        ("ResultLocations", ""),
+        ("ResultLocations", "s3://results/*/"),
+        ("ResultLocations", "s3://results/a/,,s3://results/b/"),
+        ("ResultLocations", "s3://results/${aws:username}/"),
+        ("ResultLocations", ",".join(f"s3://results/{number}/" for number in range(11))),
+        ("ResultsBucket", "beside-the-list"),
         ("ResultsBucket", "*"),
         ("ResultsBucket", "s3://results"),
         ("ResultsPrefix", "athena"),
@@ -82,6 +105,8 @@ def test_an_administrator_can_read_the_vault_but_not_change_it(account, guarded)
         ("ResultsPrefix", "${aws:username}/"),
         ("DataBuckets", "lake,,archive"),
         ("DataBuckets", "lake-*"),
+        ("DataBuckets", "lake=4444"),
+        ("PermissionsBoundary", "boundary"),
         ("Writers", " , "),
         ("ResultsKmsKeys", "*"),
         ("ResultsKmsKeys", f"arn:aws:kms:{REGION}:{ACCOUNT}:alias/results"),

@@ -32,14 +32,16 @@ impl Bucket {
         &self.name
     }
 
-    /// With no condition, which would take the right to read the key as well.
+    /// With no condition, which would take the right to read the key as well. Some bucket policies demand the ACL, and
+    /// S3 takes it even where ACLs are off.
     pub(crate) async fn overwrite(&self, key: &str, body: String, encryption: &Encryption) -> Result<(), Error> {
         let request = request!(self.put_object)
             .key(key)
+            .acl(aws_sdk_s3::types::ObjectCannedAcl::BucketOwnerFullControl)
             .set_server_side_encryption(encryption.algorithm.as_ref().map(|name| name.to_string().as_str().into()))
             .set_ssekms_key_id(encryption.kms_key.clone())
             .body(body.into_bytes().into());
-        let permission = "s3:PutObject (with kms:GenerateDataKey for its key)";
+        let permission = "s3:PutObject and s3:PutObjectAcl (with kms:GenerateDataKey for its key)";
         request.send().await.map(drop).map_err(|error| classify(permission, S3Uri::new(&self.name, key), error))
     }
 

@@ -42,7 +42,7 @@ pub(super) async fn discover(session: &Session) -> Discovery {
     }
 }
 
-pub(super) async fn samples(cloud: &Cloud, discovery: &Discovery, results: &S3Uri) -> Vec<Sample> {
+pub(super) async fn samples(cloud: &Cloud, discovery: &Discovery, results: &[S3Uri]) -> Vec<Sample> {
     let reads = discovery.worth_sampling(results).take(MAX_SAMPLES).map(|(query, uri)| async move {
         Ok(cloud.store.get(uri, MAX_SAMPLE_BYTES).await?.map(|object| Sample {
             key: query.kms_key.clone().zip(object.encryption.kms_key),

@@ -1,13 +1,17 @@
 //! `manifest-guard selftest`: proves a deployed stack from the outside.
 
+mod beliefs;
 mod heartbeat;
-mod query;
+mod overwrite;
+mod queries;
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 use chrono::{TimeDelta, Utc};
 
 use super::context::{Context, Flags, Target};
@@ -25,17 +29,23 @@ pub(super) struct Args {
     /// Also send an alert, marked as a test, through every channel
     #[arg(long)]
     test_alert: bool,
-    /// Also run a one-row CTAS and try to overwrite its manifest; needs a listed writer's credentials
+    /// Also run six small queries, and check what the guard believes about Athena; needs a listed writer's credentials
     #[arg(long)]
     query: bool,
+    /// Test only this result location [default: each; for --query, the first]
+    #[arg(long, value_name = "S3_PREFIX", value_parser = config::location)]
+    results: Option<S3Uri>,
     /// The workgroup for --query [default: the stack's first, or primary]
     #[arg(long, value_name = "NAME", requires = "query")]
     workgroup: Option<String>,
-    /// The database in which --query creates and drops its table
+    /// The database in which --query creates and drops its tables
     #[arg(long, value_name = "NAME", default_value = "default", requires = "query")]
     database: String,
-    /// How long to wait for each step
-    #[arg(long, value_name = "SECONDS", default_value_t = 90, value_parser = clap::value_parser!(u64).range(1..=3600))]
+    /// Save what --query found to this new file, with no account ids or names, for a bug report
+    #[arg(long, value_name = "FILE", requires = "query")]
+    save: Option<PathBuf>,
+    /// How long to wait for each step. A new notification rule can take five minutes to work
+    #[arg(long, value_name = "SECONDS", default_value_t = 420, value_parser = clap::value_parser!(u64).range(1..=3600))]
     wait: u64,
 }
 
@@ -43,40 +53,53 @@ struct Selftest<'a> {
     args: &'a Args,
     context: &'a Context,
     stack: &'a Stack,
-    watch: S3Uri,
-    /// Tells this run's heartbeat and table from any other's.
+    /// The result locations to test. There is at least one.
+    locations: Vec<S3Uri>,
+    /// Tells this run's heartbeats and tables from any other's.
     nonce: String,
 }
 
 pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     target.stack.as_ref().context("selftest tests a deployed stack: pass --stack NAME")?;
     if args.query {
-        note("--query needs a listed writer's credentials. It creates and drops a table, and may raise a real alert.");
+        note("--query needs a listed writer's credentials. It creates two tables, and removes them and their files.");
     }
     let context = target.open(&Flags::default()).await?;
+    let mut locations = context.settings.list(config::WATCH, config::location)?;
+    locations.retain(|location| args.results.as_ref().is_none_or(|asked| asked == location));
+    if locations.is_empty() {
+        bail!("--results: the stack's locations are {}", context.settings.text(config::WATCH).unwrap_or_default());
+    }
+    // The file is made first, so that a wrong path costs no query.
+    let create = |path| File::create_new(path).with_context(|| format!("--save: cannot create {path:?}"));
+    let file = args.save.as_ref().map(create).transpose()?;
     let test = Selftest {
         args: &args,
         stack: context.stack.as_ref().context("the stack was not read")?,
-        watch: context.settings.required(config::WATCH, config::location)?,
+        locations,
         nonce: format!("{}_{}", Utc::now().timestamp_micros(), std::process::id()),
         context: &context,
     };
-    let steps = async {
-        test.heartbeat().await?;
-        if args.query { test.query().await } else { Ok(()) }
-    };
-    match steps.await {
-        Ok(()) => Ok(ExitCode::SUCCESS),
-        // The caller's own calls failed, which says nothing about the stack.
-        Err(error) if error.is::<Error>() || error.is::<io::Error>() => Err(error),
-        Err(error) => {
-            writeln!(io::stdout(), "FAILED  {}", printable(&format!("{error:#}")))?;
-            Ok(ExitCode::FAILURE)
-        }
+    let mut beliefs = Vec::new();
+    let has_passed = test.steps(&mut beliefs).await;
+    if let Some(file) = file {
+        beliefs::save(file, &beliefs, test.stack.outputs.get("GuardVersion"))?;
     }
+    Ok(if has_passed? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 impl Selftest<'_> {
+    async fn steps(&self, beliefs: &mut Vec<beliefs::Belief>) -> anyhow::Result<bool> {
+        let mut has_passed = self.heartbeats().await?;
+        if has_passed && self.args.test_alert {
+            has_passed = print_failure(self.test_alert().await)?.is_some();
+        }
+        if has_passed && self.args.query {
+            has_passed = self.queries(beliefs).await?;
+        }
+        Ok(has_passed)
+    }
+
     fn output(&self, name: &str) -> anyhow::Result<&str> {
         self.stack.outputs.get(name).map(String::as_str).with_context(|| format!("the stack has no {name} output"))
     }
@@ -101,6 +124,18 @@ where
 }
 
 /// Two services' clocks can disagree by more than a step takes, so a time is never shown as negative.
-fn passed(took: TimeDelta, step: impl AsRef<str>) -> io::Result<()> {
+fn print_passed(took: TimeDelta, step: impl AsRef<str>) -> io::Result<()> {
     writeln!(io::stdout(), "ok  {:>6} ms  {}", took.num_milliseconds().max(0), printable(step.as_ref()))
+}
+
+/// Gives `None` for a step that failed. A failure of the caller's own calls says nothing of the stack, and stays an error.
+fn print_failure<T>(step: anyhow::Result<T>) -> anyhow::Result<Option<T>> {
+    match step {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if error.is::<Error>() || error.is::<io::Error>() => Err(error),
+        Err(error) => {
+            writeln!(io::stdout(), "FAILED  {}", printable(&format!("{error:#}")))?;
+            Ok(None)
+        }
+    }
 }

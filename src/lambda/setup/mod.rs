@@ -1,10 +1,10 @@
-//! The `setup` function, behind the template's two custom resources.
+//! The `setup` function, behind the template's custom resources.
 
 mod attach;
 mod parameters;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use aws_lambda_events::cloudformation::{
@@ -15,23 +15,37 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use self::attach::{Attachment, Goal};
+use self::attach::Attachment;
+use self::parameters::Properties;
 use super::time_left;
 use crate::aws::sdk::{Session, causes};
-use crate::config::Settings;
+use crate::config::stack::Destination;
+use crate::config::{self, Settings};
+use crate::model::arn::Arn;
 use crate::model::text::clip;
 
 /// The physical id after a creation that failed and changed nothing, so that its rollback has nothing to do.
 const NOTHING: &str = "nothing";
 const TIME_TO_ANSWER: Duration = Duration::from_secs(25);
+/// How long a failed call is tried again. A role's new rights can take many seconds to spread.
+const MAX_RETRY_TIME: Duration = Duration::from_secs(60);
+/// CloudFormation cannot update a stack whose creation it has rolled back.
+const AFTER_A_FAILED_CREATION: &str = "If this was the first deployment, run `sam delete` before you deploy again.";
 /// A whole answer has at most 4,096 bytes.
 const MAX_REASON_BYTES: usize = 2500;
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+enum RequestType {
+    Create,
+    Update,
+    Delete,
+}
 
 /// The properties are parsed later, so that a request with bad ones is still answered.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Request {
-    request_type: String,
+    request_type: RequestType,
     resource_type: String,
     #[serde(rename = "ResponseURL")]
     response_url: String,
@@ -41,12 +55,8 @@ struct Request {
     physical_resource_id: Option<String>,
     #[serde(default)]
     resource_properties: Value,
-}
-
-impl Request {
-    fn is_delete(&self) -> bool {
-        self.request_type == "Delete"
-    }
+    #[serde(default)]
+    old_resource_properties: Value,
 }
 
 pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
@@ -63,13 +73,18 @@ async fn handle(
 ) -> Result<(), Error> {
     let mut id = request.physical_resource_id.clone();
     let limit = time_left(&context).saturating_sub(TIME_TO_ANSWER);
-    let done = timeout(limit, provide(session, settings, &request, &mut id)).await;
+    let retry_until = Instant::now() + MAX_RETRY_TIME.min(limit * 2 / 3);
+    let done = timeout(limit, provide(session, settings, &request, retry_until, &mut id)).await;
     let mut response = Response::default();
-    match done.unwrap_or_else(|_| Err(anyhow!("S3 did not answer in time"))) {
+    match done.unwrap_or_else(|_| Err(anyhow!("AWS did not answer in time"))) {
         Ok(attributes) => (response.data, response.reason) = (attributes, Some("done".into())),
         Err(error) => {
             tracing::error!("{error:#}");
-            (response.status, response.reason) = (Status::Failed, Some(clip(&format!("{error:#}"), MAX_REASON_BYTES)));
+            let mut reason = clip(&format!("{error:#}"), MAX_REASON_BYTES);
+            if request.request_type == RequestType::Create {
+                reason = format!("{}. {AFTER_A_FAILED_CREATION}", reason.trim_end_matches('.'));
+            }
+            (response.status, response.reason) = (Status::Failed, Some(reason));
         }
     }
     response.physical_resource_id = id.unwrap_or_else(|| NOTHING.into());
@@ -79,30 +94,58 @@ async fn handle(
     answer(http, &request.response_url, &response).await
 }
 
-/// Gives the resource's attributes. `id` is set as soon as there may be something to delete, whatever happens next.
+/// Gives the resource's attributes.
+///
+/// `id` is the physical id. It is set as soon as there may be something to delete, whatever happens next. No update
+/// changes it, because CloudFormation would then delete the old resource.
 async fn provide(
     session: &Session,
     settings: &Settings,
     request: &Request,
+    retry_until: Instant,
     id: &mut Option<String>,
 ) -> anyhow::Result<HashMap<String, String>> {
-    let properties = &request.resource_properties;
-    match request.resource_type.as_str() {
-        _ if request.is_delete() && id.as_deref() == Some(NOTHING) => Ok(HashMap::new()),
-        "Custom::Settings" if request.is_delete() => Ok(HashMap::new()),
+    let resource_type = request.resource_type.as_str();
+    let is_delete = request.request_type == RequestType::Delete;
+    if is_delete && (id.as_deref() == Some(NOTHING) || resource_type != "Custom::Notification") {
+        return Ok(HashMap::new());
+    }
+    let (new, old) = (Properties::of(&request.resource_properties), Properties::of(&request.old_resource_properties));
+    let destination = &destination(settings, &new)?;
+    let attachment = Attachment { session, destination, queue_arn: new.text("QueueArn"), retry_until };
+    let own_id = || format!("manifest-guard-{}", destination.stack);
+    let attributes = match resource_type {
         "Custom::Settings" => {
-            let attributes = parameters::check(properties, id)?;
-            if properties["Attach"] == "bucket" {
-                Attachment::new(session, settings, properties)?.reach(Goal::Possible, &mut None).await?;
-            }
-            Ok(attributes)
+            let parameters = new.check(&old, destination)?;
+            attachment.check(&parameters.locations.results).await?;
+            parameters.settings_attributes(&old.attached(), destination)
+        }
+        "Custom::Arns" => new.locations()?.arn_attributes(destination),
+        "Custom::Notification" if is_delete => {
+            attachment.change(&new.attached(), &[], None).await?;
+            HashMap::new()
         }
         "Custom::Notification" => {
-            let goal = if request.is_delete() { Goal::Removed } else { Goal::Added };
-            Attachment::new(session, settings, properties)?.reach(goal, id).await.map(|()| HashMap::new())
+            let results = new.locations()?.results;
+            attachment.check(&results).await?;
+            id.get_or_insert_with(own_id);
+            attachment.change(&old.attached(), &results, new.templates_topic()).await?;
+            HashMap::new()
         }
         other => bail!("the setup function does not provide {other}"),
-    }
+    };
+    id.get_or_insert_with(own_id);
+    Ok(attributes)
+}
+
+fn destination(settings: &Settings, properties: &Properties) -> anyhow::Result<Destination> {
+    let function = Arn::try_from(properties.text("ServiceToken").to_owned())?;
+    Ok(Destination {
+        stack: settings.text(config::STACK).ok_or(config::unset(config::STACK))?.to_owned(),
+        partition: function.partition().to_owned(),
+        region: function.region().to_owned(),
+        account: function.account().to_owned(),
+    })
 }
 
 async fn answer(http: &reqwest::Client, url: &str, response: &Response) -> Result<(), Error> {

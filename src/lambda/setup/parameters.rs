@@ -1,57 +1,63 @@
-//! `Custom::Settings`: reads the stack's parameters as the guard will, and composes what CloudFormation cannot.
-
-use std::collections::HashMap;
+//! The properties of a custom resource, which are the stack's parameters under their own names.
 
 use anyhow::{anyhow, bail};
-use itertools::Itertools;
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::{self, BadSetting, Settings};
-use crate::model::uri::S3Uri;
+use crate::config::Settings;
+use crate::config::stack::{self, Attach, Destination, Locations, Parameters, ResultLocation};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Parameters {
-    service_token: String,
-    bucket: String,
-    prefix: String,
-    data_buckets: String,
-    writers: String,
-    readers: String,
-    workgroups: String,
-}
+/// The template's own version. The first release's template had none.
+const VERSION: &str = "Version";
 
-/// The physical id is the bucket's name.
-pub(super) fn check(properties: &Value, id: &mut Option<String>) -> anyhow::Result<HashMap<String, String>> {
-    let given = Parameters::deserialize(properties)?;
-    // The old bucket would keep its rule: by the time CloudFormation removes it, the role is for the new one.
-    if let Some(bucket) = id.as_ref().filter(|bucket| **bucket != given.bucket) {
-        bail!("ResultsBucket cannot change from {bucket}: deploy another stack for {}", given.bucket);
+pub(super) struct Properties(Settings);
+
+impl Properties {
+    pub(super) fn of(properties: &Value) -> Self {
+        let texts = properties.as_object().into_iter().flatten().filter_map(|(name, value)| {
+            // An upgrade brings the old properties under the names that they had.
+            let name = match name.as_str() {
+                "Bucket" => stack::RESULTS_BUCKET,
+                "Prefix" => stack::RESULTS_PREFIX,
+                name => name,
+            };
+            Some((name, value.as_str()?))
+        });
+        Self(texts.collect())
     }
-    let attributes = attributes(&given).map_err(|bad| anyhow!("the parameter {bad}"))?;
-    *id = Some(given.bucket);
-    Ok(attributes)
-}
 
-fn attributes(given: &Parameters) -> Result<HashMap<String, String>, BadSetting> {
-    let settings = Settings::from_iter([
-        ("ResultsPrefix", S3Uri::new(&given.bucket, &given.prefix).as_str()),
-        ("DataBuckets", &given.data_buckets),
-        ("Writers", &given.writers),
-        ("Readers", &given.readers),
-        ("Workgroups", &given.workgroups),
-    ]);
-    let watch = settings.required("ResultsPrefix", config::location)?;
-    let buckets = settings.list("DataBuckets", config::bucket)?;
-    settings.list("Workgroups", config::workgroup)?;
-    settings.principals("Readers")?;
-    let part = |at| given.service_token.split(':').nth(at).unwrap_or_default();
-    let (partition, account) = (part(1), part(4));
-    settings.principals("Writers")?.suit(&watch, account).map_err(|problem| BadSetting { name: "Writers", problem })?;
-    Ok(HashMap::from([
-        ("Watch".into(), watch.to_string()),
-        ("DataLocations".into(), buckets.iter().map(|bucket| S3Uri::new(bucket, "")).join(",")),
-        ("DataBucketArns".into(), buckets.iter().map(|bucket| format!("arn:{partition}:s3:::{bucket}")).join(",")),
-    ]))
+    pub(super) fn text(&self, name: &str) -> &str {
+        self.0.text(name).unwrap_or_default()
+    }
+
+    pub(super) fn locations(&self) -> anyhow::Result<Locations> {
+        Ok(Locations::read(&self.0)?)
+    }
+
+    /// The locations that may have been attached. Properties that cannot be read were refused, so they attached none.
+    pub(super) fn attached(&self) -> Vec<ResultLocation> {
+        stack::result_locations(&self.0).unwrap_or_default()
+    }
+
+    /// The topic that the template subscribes to by itself.
+    pub(super) fn templates_topic(&self) -> Option<&str> {
+        self.0.text(stack::EVENT_TOPIC_ARN)
+    }
+
+    pub(super) fn check(&self, old: &Self, destination: &Destination) -> anyhow::Result<Parameters> {
+        let (template, binary) = (self.text(VERSION), env!("CARGO_PKG_VERSION"));
+        if template != binary {
+            bail!(
+                "the template is of version {template:?} and the Lambda zip of {binary:?}: take both from one release"
+            );
+        }
+        let parameters = Parameters::read(&self.0, destination).map_err(|bad| anyhow!("the parameter {bad}"))?;
+        // CloudFormation goes by the old template when it deletes the subscription, and would end ours with it.
+        let drops_old_subscription =
+            old.text(VERSION).is_empty() && old.text(stack::ATTACH) == "topic" && self.templates_topic().is_none();
+        let uses_a_topic = parameters.locations.results.iter().any(|it| matches!(it.attach, Attach::Topic(_)));
+        if drops_old_subscription && uses_a_topic {
+            bail!("the parameter EventTopicArn: keep it for this upgrade, and change it in the next deployment");
+        }
+        Ok(parameters)
+    }
 }
