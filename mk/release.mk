@@ -1,5 +1,19 @@
-# Checks that a release must pass, and the slow ones that need a tool of their own.
-.PHONY: ci test-install lint-licences fuzz mutants
+# A release, the checks that it must pass, and the slow ones that need a tool of their own.
+.PHONY: release release-cli package ci test-install lint-licences fuzz mutants
+
+RELEASE = dist/release
+DIST = dist
+CLIS = $(shell uname -sm | tr 'A-Z ' 'a-z-')=target/release/manifest-guard
+
+release: dist release-cli ## Build the CLI for this machine and the Lambda zip, and package them in dist/release
+	rm -rf dist/release
+	$(MAKE) package
+
+release-cli:
+	$(CARGO) build --release --locked --bin manifest-guard
+
+package: .tools/uv/bin/uv ## Package binaries that are built already (CLIS="PLATFORM=FILE …", DIST, RELEASE)
+	mk/package.sh $(RELEASE) $(DIST) $(CLIS)
 
 ci: lint test test-core test-install test-policy test-conformance test-deploy test-examples ## Everything that CI runs
 

@@ -16,6 +16,9 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The upgrade tests build the previous release from the history.
+          fetch-depth: 0
+      - uses: mamba-org/setup-micromamba@v2
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
