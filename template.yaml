@@ -1,3 +1,4 @@
+# Inside braces, a name such as "AWS::AccountId" needs its quotes: the YAML parser of Terraform's provider fails without.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: manifest-guard, which guards Amazon Athena's query results in existing S3 buckets
@@ -370,7 +371,7 @@ Resources:
             Resource: !GetAtt Queue.Arn
             Condition:
               ArnEquals: {"aws:SourceArn": !Split [",", !GetAtt Arns.Senders]}
-              StringEquals: {"aws:SourceAccount": !Ref AWS::AccountId}
+              StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}
           - Sid: Topics
             Effect: Allow
             Principal: {Service: sns.amazonaws.com}
@@ -627,7 +628,7 @@ Resources:
             Action: ["kms:GenerateDataKey*", "kms:Decrypt"]
             Resource: "*"
             Condition:
-              StringEqualsIfExists: {"aws:SourceAccount": !Ref AWS::AccountId}
+              StringEqualsIfExists: {"aws:SourceAccount": !Ref "AWS::AccountId"}
 
   Vault:
     Type: AWS::S3::Bucket
@@ -744,7 +745,7 @@ Resources:
             Action: sns:Publish
             Resource: !Ref AlertTopic
             Condition:
-              StringEquals: {"aws:SourceAccount": !Ref AWS::AccountId}
+              StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}
 
   # ---- Email, through a relay, since SNS suspends a subscription that gets over 10 messages in a second ----
 
@@ -769,7 +770,7 @@ Resources:
             Action: sns:Publish
             Resource: !Ref EmailTopic
             Condition:
-              StringEquals: {"aws:SourceAccount": !Ref AWS::AccountId}
+              StringEquals: {"aws:SourceAccount": !Ref "AWS::AccountId"}
 
   EmailSubscription:
     Type: AWS::SNS::Subscription
@@ -1508,7 +1509,7 @@ Resources:
         group ${GuardLogs}.
       Namespace: ManifestGuard
       MetricName: Retrying
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
       Statistic: Sum
       # Deliveries can be 15 minutes apart. The window keeps the alarm raised between two of them.
       Period: 300
@@ -1529,7 +1530,7 @@ Resources:
         manifest-guard show QUERY_ID --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: VerifyRefused
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}]
       Statistic: Sum
       # The window makes one alarm of a pipeline's retries.
       Period: 300
@@ -1760,7 +1761,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location1}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location1}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1781,7 +1782,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location2}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location2}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1802,7 +1803,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location3}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location3}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1823,7 +1824,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location4}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location4}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1844,7 +1845,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location5}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location5}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1865,7 +1866,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location6}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location6}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1886,7 +1887,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location7}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location7}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1907,7 +1908,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location8}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location8}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1928,7 +1929,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location9}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location9}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3
@@ -1949,7 +1950,7 @@ Resources:
         Run: manifest-guard selftest --stack ${AWS::StackName} --region ${AWS::Region}
       Namespace: ManifestGuard
       MetricName: Heartbeat
-      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Location, Value: !GetAtt Settings.Location10}]
+      Dimensions: [{Name: Stack, Value: !Ref "AWS::StackName"}, {Name: Location, Value: !GetAtt Settings.Location10}]
       Statistic: Sum
       Period: 300
       EvaluationPeriods: 3

@@ -31,9 +31,11 @@ resource "aws_s3_object" "zip" {
 }
 
 resource "aws_s3_object" "template" {
-  bucket  = var.artifact_bucket
-  key     = "${var.name}/${sha256(local.template)}.yaml"
-  content = local.template
+  bucket = var.artifact_bucket
+  key    = "${var.name}/${sha256(local.template)}.yaml"
+
+  # It holds no secret. This keeps its two thousand lines out of each plan.
+  content = sensitive(local.template)
 
   lifecycle {
     create_before_destroy = true

@@ -58,6 +58,7 @@ def test_the_manuals_commands_deploy_lock_and_uninstall(account, release):
 
 def test_terraform_applies_and_destroys_the_module(account, release):
     stack, bucket = Stack(account, "terra"), "owned-by-terraform"
+    stack.s3.create_bucket(Bucket=bucket)
     with tarfile.open(release / "manifest-guard-terraform.tar.gz") as module:
         module.extractall(stack.folder, filter="data")
     shutil.copy(Path(__file__).parent / "terraform/main.tf", stack.folder)
@@ -82,4 +83,5 @@ def test_terraform_applies_and_destroys_the_module(account, release):
     stack_id, vault = stack.describe()["StackId"], stack.outputs["GuardVault"]
     passes(terraform("destroy", "-auto-approve"))
     assert stack.describe(stack_id)["StackStatus"] == "DELETE_COMPLETE"
+    assert stack.notifications(bucket) == {}
     assert stack.report(query.key, "forged", vault)["action"] == "restored"

@@ -1,4 +1,4 @@
-# A bucket that Terraform owns, guarded as docs/deploying.md shows it.
+# A bucket whose notifications and policy Terraform owns, guarded as docs/deploying.md shows it.
 
 variable "cli" { type = string }
 variable "writers" { type = list(string) }
@@ -8,15 +8,15 @@ provider "aws" {
   skip_metadata_api_check = true
 }
 
-resource "aws_s3_bucket" "results" {
-  bucket        = "owned-by-terraform"
-  force_destroy = true
+# The test creates the bucket. The provider would read its tags from a host name that is not the emulator's.
+locals {
+  bucket = "owned-by-terraform"
 }
 
 module "guard" {
   source           = "./manifest-guard/terraform"
   name             = "terra"
-  result_locations = ["s3://${aws_s3_bucket.results.bucket}/athena/", "s3://${aws_s3_bucket.results.bucket}/env=prod/"]
+  result_locations = ["s3://${local.bucket}/athena/", "s3://${local.bucket}/env=prod/"]
   writers          = var.writers
   artifact_bucket  = "terra-results"
   cli              = var.cli
@@ -26,10 +26,10 @@ module "guard" {
 }
 
 resource "aws_s3_bucket_notification" "results" {
-  bucket = aws_s3_bucket.results.id
+  bucket = local.bucket
 
   dynamic "queue" {
-    for_each = module.guard.notification_rules[aws_s3_bucket.results.bucket]
+    for_each = module.guard.notification_rules[local.bucket]
     content {
       id            = queue.value.id
       queue_arn     = queue.value.queue_arn
@@ -40,10 +40,10 @@ resource "aws_s3_bucket_notification" "results" {
 }
 
 data "aws_iam_policy_document" "results" {
-  source_policy_documents = [module.guard.lock_policies[aws_s3_bucket.results.bucket]]
+  source_policy_documents = [module.guard.lock_policies[local.bucket]]
 }
 
 resource "aws_s3_bucket_policy" "results" {
-  bucket = aws_s3_bucket.results.id
+  bucket = local.bucket
   policy = data.aws_iam_policy_document.results.json
 }
