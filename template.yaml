@@ -1,4 +1,4 @@
-# Inside braces, a name such as "AWS::AccountId" needs its quotes: the YAML parser of Terraform's provider fails without.
+# Inside braces, a name such as "AWS::AccountId" needs its quotes: Terraform's provider cannot parse it without.
 AWSTemplateFormatVersion: "2010-09-09"
 Transform: AWS::Serverless-2016-10-31
 Description: manifest-guard, which guards Amazon Athena's query results in existing S3 buckets
@@ -85,7 +85,7 @@ Parameters:
   RecordRetentionDays:
     Type: Number
     Default: 400
-    Description: How long records, seals and receipts are kept. A result that outlives its record can no longer be verified.
+    Description: How long records, seals and receipts are kept. A result that outlives them cannot be verified.
     MinValue: 45
   EvidenceRetentionDays:
     Type: Number
@@ -568,7 +568,9 @@ Resources:
                   Action: ["s3:PutObject", "s3:PutObjectAcl", "s3:DeleteObject"]
                   Resource: !Split
                     - ","
-                    - !Sub ["${All}*-manifest.csv", {All: !Join ["*-manifest.csv,", !Split [",", !GetAtt Arns.Locations]]}]
+                    - !Sub
+                      - ${All}*-manifest.csv
+                      - All: !Join ["*-manifest.csv,", !Split [",", !GetAtt Arns.Locations]]
                 - !Ref AWS::NoValue
               - Sid: ReadCanary
                 Effect: Allow

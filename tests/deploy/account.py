@@ -24,7 +24,7 @@ ROOT_USER = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
 
 def eventually(probe, what):
     """Returns the first true value of `probe`. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + 12
+    deadline = time.monotonic() + 90
     while not (value := probe()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)

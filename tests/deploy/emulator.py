@@ -2,6 +2,7 @@
 
 import re
 from contextvars import ContextVar
+from urllib.parse import unquote_plus
 
 from ministack import app
 from ministack.core import iam_actions, iam_evaluator
@@ -124,6 +125,12 @@ def authorize_unsubscribing_by_topic():
     iam_actions.extract_resource_arn = correcting
 
 
+def decode_notification_filters():
+    """S3 takes a filter's prefix form-encoded. ministack compares it as it is."""
+    matches = s3._key_matches_filter
+    s3._key_matches_filter = lambda key, prefix, suffix: matches(key, prefix and unquote_plus(prefix), suffix)
+
+
 if __name__ == "__main__":
     name_the_writer_in_events()
     give_the_role_as_principal_arn()
@@ -133,4 +140,5 @@ if __name__ == "__main__":
     split_text_in_conditions()
     take_alarms_with_metric_math()
     authorize_unsubscribing_by_topic()
+    decode_notification_filters()
     app.main()

@@ -11,6 +11,23 @@ from .account import ACCOUNT, eventually
 from .stack import EVIL, passes
 
 
+def emitted(account, function):
+    """The namespace, name and dimensions of each metric in the function's log."""
+    events = account.client("logs").filter_log_events(logGroupName=f"/aws/lambda/full-{function}")["events"]
+    logged = [json.loads(line) for event in events for line in event["message"].splitlines() if '"_aws"' in line]
+    return {
+        (group["Namespace"], metric["Name"], frozenset((name, line[name]) for name in dimensions))
+        for line in logged
+        for group in line["_aws"]["CloudWatchMetrics"]
+        for metric in group["Metrics"]
+        for dimensions in group["Dimensions"]
+    }
+
+
+def watched_by(alarm):
+    return alarm["Namespace"], alarm["MetricName"], frozenset((it["Name"], it["Value"]) for it in alarm["Dimensions"])
+
+
 def test_the_buckets_older_rule_still_delivers(account, guarded):
     now = guarded.notifications()
     older, ours = now["QueueConfigurations"]
@@ -56,6 +73,74 @@ def test_the_reader_policy_is_enough_to_verify_and_read_the_seal(account, guarde
         s3.get_object(Bucket=seal["bucket"], Key=record)
 
 
+def test_the_cli_readers_policy_is_enough_to_verify_and_reads_no_rows(account, guarded):
+    reader = account.role("cli-reader", managed=[guarded.outputs["CliReaderPolicyArn"]])
+    ctas, select = guarded.trusted_query(), account.athena.run(guarded.location, "SELECT 1")
+    assert ctas.files[0] in passes(guarded.cli("verify", ctas.id, "--files", credentials=reader))
+    passes(guarded.cli("verify", select.id, credentials=reader))
+    s3 = account.client("s3", reader)
+    with pytest.raises(s3.exceptions.ClientError, match="AccessDenied"):
+        s3.get_object(Bucket=guarded.bucket, Key=select.key)
+
+
+def test_the_responders_policy_is_enough_for_show_and_reports(account, guarded):
+    responder = account.role("responder", managed=[guarded.outputs["ResponderPolicyArn"]])
+    query = guarded.trusted_query()
+    guarded.undoes_a_forgery(query)
+    assert query.id in passes(guarded.cli("reports", "--json", credentials=responder))
+    shown = passes(guarded.cli("show", query.id, credentials=responder))
+    assert EVIL.decode().strip() in shown and "denied" not in shown, shown
+
+
+def test_a_swapped_file_is_refused_and_counted_for_the_alarm(account, guarded):
+    query = guarded.trusted_query()
+    guarded.forge(query.files[0].removeprefix(f"s3://{guarded.bucket}/"))
+    reply = account.client("lambda").invoke(
+        FunctionName=guarded.outputs["VerifyFunction"], Payload=json.dumps({"query_id": query.id})
+    )
+    assert json.load(reply["Payload"])["errorType"] == "Untrusted"
+    (alarm,) = account.client("cloudwatch").describe_alarms(AlarmNames=["full-verify-refused"])["MetricAlarms"]
+    eventually(lambda: watched_by(alarm) in emitted(account, "verify"), "the alarm's metric")
+
+
+def test_an_alert_and_an_alarm_reach_the_email_topic(account, guarded):
+    inbox = account.open_queue("full-inbox")
+    account.client("sns").subscribe(TopicArn=guarded.outputs["EmailTopicArn"], Protocol="sqs", Endpoint=inbox)
+    passes(guarded.selftest("--test-alert"))
+    account.client("cloudwatch").set_alarm_state(AlarmName="full-retrying", StateValue="ALARM", StateReason="test")
+    mail = []
+
+    def has_both():
+        mail.extend(account.receive(inbox))
+        return "full-retrying" in str(mail) and "_manifest-guard/canary" in str(mail)
+
+    eventually(has_both, "two emails")
+    account.posted("_manifest-guard/canary")
+
+
+def test_the_watch_function_tells_of_suspended_versioning(account, guarded):
+    def watch(status):
+        guarded.s3.put_bucket_versioning(Bucket=guarded.bucket, VersioningConfiguration={"Status": status})
+        reply = account.client("lambda").invoke(FunctionName=guarded.resource("WatchFunction"), Payload="{}")
+        assert "FunctionError" not in reply, reply["Payload"].read()
+
+    watch("Enabled")
+    try:
+        watch("Suspended")
+        account.posted(guarded.bucket, "ersioning")
+    finally:
+        watch("Enabled")
+
+
+def test_all_that_is_in_the_vault_expires(guarded):
+    guarded.undoes_a_forgery(guarded.trusted_query())
+    vault = guarded.outputs["GuardVault"]
+    folders = {it["Prefix"] for it in guarded.s3.list_objects_v2(Bucket=vault, Delimiter="/")["CommonPrefixes"]}
+    rules = guarded.s3.get_bucket_lifecycle_configuration(Bucket=vault)["Rules"]
+    expiring = {rule.get("Filter", rule).get("Prefix") for rule in rules if rule.get("Expiration", {}).get("Days")}
+    assert {"receipts/", "engines/", "alerts/"} <= folders <= expiring
+
+
 def test_an_alarm_reaches_the_webhook(account, guarded):
     account.client("cloudwatch").set_alarm_state(AlarmName="full-dead-letters", StateValue="ALARM", StateReason="test")
     account.posted("full-dead-letters")
@@ -72,15 +157,12 @@ def test_the_dashboard_and_alarms_name_metrics_that_the_guard_emits(account, gua
     (alarm,) = cloudwatch.describe_alarms(AlarmNames=["full-heartbeat-missing"])["MetricAlarms"]
     assert alarm["Dimensions"] == [{"Name": "Stack", "Value": "full"}, {"Name": "Location", "Value": guarded.location}]
 
-    def emitted():
-        events = account.client("logs").filter_log_events(logGroupName="/aws/lambda/full-guard")["events"]
-        logged = [json.loads(line) for event in events for line in event["message"].splitlines() if '"_aws"' in line]
-        sets = [s for line in logged if line["Stack"] == "full" for s in line["_aws"]["CloudWatchMetrics"]]
-        return {metric["Name"] for s in sets if s["Namespace"] == alarm["Namespace"] for metric in s["Metrics"]}
+    def names():
+        return {name for _, name, _ in emitted(account, "guard")}
 
-    wanted = {alarm["MetricName"], "Trusted", "Forged", "Restored", "Exposed", "WriteToVerdict"}
-    eventually(lambda: wanted <= emitted(), "the metrics")
-    assert emitted() <= shown
+    eventually(lambda: watched_by(alarm) in emitted(account, "guard"), "the location's heartbeat")
+    eventually(lambda: {"Trusted", "Forged", "Restored", "Exposed", "WriteToVerdict"} <= names(), "the metrics")
+    assert names() <= shown
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,21 @@ import uuid
 
 import pytest
 
-from .account import ACCOUNT, allow, policy
+from .account import ACCOUNT, allow, eventually, policy
 from .stack import passes
 
 
 def test_a_heartbeat_passes_and_only_a_test_alert_is_heard(account, guarded):
+    def heard():
+        return sum("_manifest-guard/canary" in post for post in account.posts)
+
+    before = heard()
     said = passes(guarded.selftest())
     assert all(step in said for step in ("canary", "reached the guard", "verdict topic")), said
+    assert heard() == before
     passes(guarded.selftest("--test-alert"))
-    assert len(account.posted("_manifest-guard/canary")) == 1
+    eventually(lambda: heard() > before, "the test alert")
+    assert heard() == before + 1
 
 
 def test_the_schedules_input_makes_the_canary_write(account, guarded):
