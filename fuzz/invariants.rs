@@ -8,6 +8,7 @@ use crate::guard::event;
 use crate::model::manifest::Manifest;
 use crate::model::query::EngineId;
 use crate::model::query::sql::Statement;
+use crate::model::receipt::Receipt;
 use crate::model::record::Record;
 use crate::model::text;
 use crate::model::uri::{S3Uri, decode_key};
@@ -39,13 +40,22 @@ pub(crate) fn key(key: &str) {
     }
 }
 
+pub(crate) fn receipt(name: &str) {
+    let Some(receipt) = Receipt::from_name(name) else { return };
+    assert!(receipt.name().len() < 900, "its key would be too long");
+    let again = Receipt::from_name(&receipt.name()).expect("a receipt's own name can be read");
+    assert_eq!((again.key, again.sequencer, again.time), (receipt.key, receipt.sequencer, receipt.time));
+}
+
 pub(crate) fn sql(sql: &str) {
     assert_eq!(Statement::read(&format!("-- TO 's3://x/'\n{sql}")), Statement::read(sql));
 }
 
 pub(crate) fn envelope(body: &str) {
     for event in event::parse(body).into_iter().flatten() {
-        assert!(S3Uri::parse(event.uri.as_str()).is_some() && !event.write.is_inferred());
+        assert!(
+            S3Uri::parse(event.uri.as_str()).is_some() && event.write().is_none_or(|write| write.requester().is_some())
+        );
     }
 }
 
@@ -73,6 +83,6 @@ pub fn all(bytes: &[u8]) {
     manifest(bytes);
     record(bytes);
     if let Ok(text) = str::from_utf8(bytes) {
-        [key, sql, envelope, setting].iter().for_each(|check| check(text));
+        [key, receipt, sql, envelope, setting].iter().for_each(|check| check(text));
     }
 }

@@ -6,7 +6,9 @@ pub(crate) mod bucket;
 pub(crate) mod event_topics;
 #[cfg(feature = "cli")]
 pub(crate) mod health;
-pub(crate) mod pace;
+pub(crate) mod queries;
+pub(crate) mod range;
+pub(crate) mod rate_limit;
 #[cfg(feature = "aws")]
 pub(crate) mod sdk;
 #[cfg(feature = "lambda")]
@@ -19,6 +21,7 @@ pub(crate) mod selftest;
 pub(crate) mod stack;
 #[cfg(feature = "aws")]
 pub(crate) mod subscriptions;
+pub(crate) mod task;
 #[cfg(feature = "cli")]
 pub(crate) mod workgroups;
 
@@ -59,6 +62,8 @@ pub(crate) trait Store: Send + Sync {
     async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Error>;
     /// One page, in UTF-8 byte order.
     async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Error>;
+    /// The text of the bucket's policy. S3 gives it only to the bucket's own account.
+    async fn policy(&self, bucket: &str) -> Result<Option<String>, Error>;
     /// The canonical id of the bucket's owner, or `None` if S3 makes it the owner of every object.
     async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Error>;
     /// The canonical id of an object's owner, with the ETag that it goes with.
@@ -74,11 +79,13 @@ pub(crate) struct Put<'a> {
     pub encryption: Option<&'a Encryption>,
     /// If it is known already, S3 checks this and no other checksum is computed.
     pub sha256: Option<&'a Digest>,
+    /// For a restore: the fingerprint of the forgery that it replaces. It becomes `Object::restored_over`.
+    pub restores_over: Option<&'a str>,
 }
 
 impl Put<'_> {
     pub(crate) fn new(body: impl Into<Bytes>) -> Self {
-        Self { body: body.into(), replaces: None, encryption: None, sha256: None }
+        Self { body: body.into(), replaces: None, encryption: None, sha256: None, restores_over: None }
     }
 }
 
@@ -110,6 +117,8 @@ pub(crate) enum Cursor {
     Few(String, usize),
     /// From `Page::next`.
     Token(String),
+    /// From `Page::next`, in a listing of versions.
+    AfterVersion { key: String, version: String },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +126,8 @@ pub(crate) enum Depth {
     All,
     /// Stops at the next `/`, and gives what is below as `Page::folders`.
     Folder,
+    /// Gives every version of each key, the newest first, and its delete markers.
+    Versions,
 }
 
 /// A page can be empty and still have a next one.
@@ -124,7 +135,14 @@ pub(crate) enum Depth {
 pub(crate) struct Page {
     pub files: Vec<Listed>,
     pub folders: Vec<S3Uri>,
+    pub delete_markers: Vec<S3Uri>,
     pub next: Option<Cursor>,
+}
+
+impl Page {
+    pub(crate) fn last(&self) -> Option<&S3Uri> {
+        self.files.last().map(|file| &file.uri).max(self.folders.last()).max(self.delete_markers.last())
+    }
 }
 
 /// The most ids that one `Athena::executions` takes.

@@ -1,13 +1,15 @@
 //! Workgroups and their recent queries. These quotas are shared with the user's own jobs, so few calls run at once.
 
+use std::sync::Arc;
+
 use aws_sdk_athena::Client;
 use aws_sdk_athena::types::{WorkGroupConfiguration, WorkGroupState, WorkGroupSummary};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::Time;
-use crate::aws::pace::Pace;
+use crate::aws::ATHENA_BATCH;
+use crate::aws::queries::PacedAthena;
 use crate::aws::sdk::{Session, classify};
-use crate::aws::{ATHENA_BATCH, Athena};
 use crate::model::account::Workgroup;
 use crate::model::error::Error;
 use crate::model::query::{Query, QueryId, QueryStatus};
@@ -46,8 +48,8 @@ pub(crate) async fn recent_queries(
     since: Time,
     limit: usize,
 ) -> Vec<Result<Vec<Query>, Error>> {
-    let (client, pace) = (Client::new(session.config()), Pace::of_batches());
-    stream::iter(names).map(|name| history(&client, &pace, name, since, limit)).buffered(AT_ONCE).collect().await
+    let (client, athena) = (Client::new(session.config()), PacedAthena::new(Arc::new(Client::new(session.config()))));
+    stream::iter(names).map(|name| history(&client, &athena, name, since, limit)).buffered(AT_ONCE).collect().await
 }
 
 fn workgroup(configuration: &WorkGroupConfiguration) -> Workgroup {
@@ -67,7 +69,7 @@ fn workgroup(configuration: &WorkGroupConfiguration) -> Workgroup {
 
 async fn history(
     client: &Client,
-    pace: &Pace,
+    athena: &PacedAthena,
     workgroup: &str,
     since: Time,
     limit: usize,
@@ -79,11 +81,7 @@ async fn history(
         let page =
             page.map_err(|error| classify("athena:ListQueryExecutions", format!("workgroup {workgroup}"), error))?;
         let ids: Vec<_> = page.query_execution_ids().iter().filter_map(|id| QueryId::parse(id)).collect();
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        pace.wait().await;
-        client.executions(&ids).await
+        athena.describe(&ids).await
     });
     let (mut described, mut executions) = (std::pin::pin!(described.buffered(2)), Vec::new());
     while let Some(batch) = described.try_next().await? {

@@ -53,7 +53,9 @@ impl Discovery {
     }
 
     fn writing(&self) -> impl Iterator<Item = (&Query, &S3Uri)> {
-        let writing = self.queries.iter().filter(|query| query.succeeded() && query.kind != StatementKind::NoManifest);
+        let writing = self.queries.iter().filter(|query| {
+            query.succeeded() && !matches!(query.kind, StatementKind::Select | StatementKind::NoResult)
+        });
         writing.filter_map(|query| Some((query, query.manifest.as_ref()?)))
     }
 

@@ -7,8 +7,8 @@ use crate::aws::Cloud;
 use crate::aws::bucket::Bucket;
 use crate::aws::sdk::Session;
 use crate::aws::stack::Stack;
-use crate::config::{self, Rules, Settings};
-use crate::gather::Gatherer;
+use crate::config::{self, BucketOwners, Rules, Settings};
+use crate::gather::Sources;
 use crate::vault::Vault;
 
 const MEMORY_BUDGET: u64 = 1 << 30;
@@ -125,7 +125,13 @@ impl Target {
             Some(owner) => owner,
             None => aws::stack::caller(&session).await?.account,
         };
-        Ok(Context { cloud: session.cloud(&owner), session, settings, stack, owner })
+        Ok(Context {
+            cloud: session.cloud_across(BucketOwners::read(&settings, &owner)?),
+            session,
+            settings,
+            stack,
+            owner,
+        })
     }
 }
 
@@ -156,8 +162,8 @@ impl Context {
         Ok(rules)
     }
 
-    pub(super) fn gatherer(&self) -> anyhow::Result<Gatherer> {
+    pub(super) fn sources(&self) -> anyhow::Result<Sources> {
         let vault = self.settings.optional(config::VAULT, config::bucket)?;
-        Ok(Gatherer::new(self.cloud.clone(), vault.as_deref(), MEMORY_BUDGET))
+        Ok(Sources::new(self.cloud.clone(), vault.as_deref(), MEMORY_BUDGET))
     }
 }

@@ -17,6 +17,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::context::Target;
+use crate::model::error::Error;
+use crate::model::text::printable;
 
 /// The exit status of a usage or configuration error, and of anything else that keeps a command from its answer.
 const ERROR: u8 = 2;
@@ -56,7 +58,15 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // A usage error repeats the argument, which may be a stranger's text.
+        Err(error) if error.use_stderr() => {
+            error.render().to_string().split_terminator('\n').for_each(output::note);
+            return ExitCode::from(ERROR);
+        }
+        Err(help) => help.exit(),
+    };
     let run = || {
         let runtime = tokio::runtime::Runtime::new()?;
         let status = runtime.block_on(run(cli));
@@ -67,10 +77,11 @@ pub fn main() -> ExitCode {
     run().unwrap_or_else(|error| {
         // A reader such as `head` that has seen enough needs no message. The status is still not success.
         if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != ErrorKind::BrokenPipe) {
-            let lines: Vec<_> = format!("error: {error:#}").lines().map(crate::model::text::printable).collect();
+            let lines: Vec<_> = format!("error: {error:#}").split('\n').map(printable).collect();
             let _ = writeln!(std::io::stderr(), "{}", lines.join("\n  "));
         }
-        ExitCode::from(ERROR)
+        let is_transient = error.downcast_ref().is_some_and(Error::is_transient);
+        ExitCode::from(if is_transient { NO_ANSWER } else { ERROR })
     })
 }
 

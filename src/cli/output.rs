@@ -6,7 +6,7 @@ use chrono::{NaiveDate, TimeDelta, Utc};
 use comfy_table::Table;
 
 use crate::Time;
-use crate::model::text::{is_unprintable, printable};
+use crate::model::text::{printable, printable_json};
 
 /// A borderless table. Every cell is made printable, since most hold a stranger's text.
 pub(super) fn table<R>(header: &[&str], rows: impl IntoIterator<Item = R>) -> String
@@ -26,13 +26,7 @@ where
 
 /// One line of JSON. JSON itself leaves some control characters as they are, so those are escaped too.
 pub(super) fn json_line(out: &mut impl Write, value: &impl serde::Serialize) -> io::Result<()> {
-    let json = crate::to_json(value);
-    let mut rest = json.as_str();
-    while let Some((at, character)) = rest.char_indices().find(|(_, it)| *it > '~' && is_unprintable(*it)) {
-        write!(out, "{}\\u{:04x}", &rest[..at], u32::from(character))?;
-        rest = &rest[at + character.len_utf8()..];
-    }
-    writeln!(out, "{rest}")
+    writeln!(out, "{}", printable_json(&crate::to_json(value)))
 }
 
 /// A note for the person, which stays out of a pipe.

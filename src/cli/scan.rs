@@ -58,8 +58,8 @@ struct Summary {
 
 pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode> {
     let mut context = target.open(&args.settings).await?;
-    let gatherer = context.gatherer()?;
-    if gatherer.vault.is_none() {
+    let sources = context.sources()?;
+    if sources.vault.is_none() {
         context.settings.set(config::WRITERS, "*");
     }
     let rules = context.rules()?;
@@ -68,7 +68,7 @@ pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode>
     let style = ProgressStyle::with_template("{spinner} {pos} of {len} manifests found so far, {elapsed}")?;
     let bar = ProgressBar::new(0).with_style(style);
     bar.enable_steady_tick(Duration::from_millis(120));
-    let scanner = Scanner::new(&gatherer, &rules);
+    let scanner = Scanner::new(&sources, &rules);
     let mut scanned = pin!(scanner.scan(&prefixes, args.since, || bar.inc_length(1)));
     let (mut summary, mut out) = (Summary::default(), io::stdout());
     while let Some(one) = scanned.try_next().await.inspect_err(|_| bar.finish_and_clear())? {

@@ -1,13 +1,16 @@
 //! Settings, as people type them.
 
+mod data_locations;
 mod principals;
 mod rules;
 pub(crate) mod stack;
 
 use std::collections::BTreeMap;
 
-pub(crate) use self::principals::{Entry, Pattern, Principals};
-pub(crate) use self::rules::{ListMatch, Rules};
+pub(crate) use self::data_locations::{BucketOwners, DataLocation};
+pub(crate) use self::principals::{Entry, ListMatch, Pattern, Principals};
+pub(crate) use self::rules::Rules;
+use crate::model::arn::Arn;
 use crate::model::uri::{self, S3Uri};
 
 pub(crate) const WATCH: &str = "GUARD_WATCH";
@@ -23,6 +26,7 @@ pub(crate) const VAULT: &str = "GUARD_VAULT";
 pub(crate) const ALERT_TOPIC: &str = "GUARD_ALERT_TOPIC";
 pub(crate) const VERDICT_TOPIC: &str = "GUARD_VERDICT_TOPIC";
 pub(crate) const MODE: &str = "GUARD_MODE";
+pub(crate) const LOG_LEVEL: &str = "GUARD_LOG_LEVEL";
 pub(crate) const STACK: &str = "GUARD_STACK";
 pub(crate) const DOCS_URL: &str = "GUARD_DOCS_URL";
 pub(crate) const QUEUE_ARN: &str = "GUARD_QUEUE_ARN";
@@ -133,10 +137,9 @@ pub(crate) fn workgroup(text: &str) -> Result<String, String> {
 }
 
 pub(crate) fn topic(text: &str) -> Result<String, String> {
-    let is_topic = matches!(
-        text.split(':').collect::<Vec<_>>()[..],
-        ["arn", _, "sns", region, account, name] if !region.is_empty() && is_account(account) && is_topic_name(name)
-    );
+    let is_topic = Arn::parse(text).is_some_and(|arn| {
+        arn.service() == "sns" && !arn.region().is_empty() && is_account(arn.account()) && is_topic_name(arn.resource())
+    });
     checked(text, is_topic, "is not the ARN of a standard SNS topic")
 }
 

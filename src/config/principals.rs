@@ -3,7 +3,8 @@
 use wildmatch::WildMatch;
 
 use super::{is_account, location, unique_id};
-use crate::model::principal::Request;
+use crate::model::arn::Arn;
+use crate::model::principal::{PrincipalId, Request, Requester};
 use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,17 +39,19 @@ impl Pattern {
         let is_name = |name: &str| {
             !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=.@_-/*".contains(&byte))
         };
-        match text.splitn(6, ':').collect::<Vec<_>>()[..] {
-            ["*"] => Ok(Self::Anyone),
-            ["arn", partition, "iam", "", account, resource]
-                if partition.starts_with("aws")
-                    && is_name(partition)
-                    && is_account(account)
-                    && matches!(resource.split_once('/'), Some(("role" | "user", name)) if is_name(name)) =>
-            {
-                Ok(Self::Arn(WildMatch::new(text)))
+        if text == "*" {
+            return Ok(Self::Anyone);
+        }
+        let is_role_or_user = |arn: &Arn| {
+            let is_iam = arn.partition().starts_with("aws") && is_name(arn.partition()) && arn.service() == "iam";
+            let is_named = matches!(arn.resource().split_once('/'), Some(("role" | "user", name)) if is_name(name));
+            is_iam && arn.region().is_empty() && is_account(arn.account()) && is_named
+        };
+        match Arn::parse(text) {
+            Some(arn) if is_role_or_user(&arn) => Ok(Self::Arn(WildMatch::new(text))),
+            Some(arn) if arn.service() == "sts" => {
+                Err("is a session: give the role's ARN, arn:aws:iam::ACCOUNT:role/NAME".into())
             }
-            ["arn", _, "sts", ..] => Err("is a session: give the role's ARN, arn:aws:iam::ACCOUNT:role/NAME".into()),
             _ => unique_id(text)
                 .map(Self::UniqueId)
                 .map_err(|_| "is not a role's or user's ARN, a unique id (AROA…) or *".into()),
@@ -75,19 +78,47 @@ impl Principals {
         }
         // An event gives only a unique id, and IAM names only this account's.
         self.0.iter().try_for_each(|entry| match &entry.pattern {
-            Pattern::Arn(arn) if arn.to_string().split(':').nth(4) != Some(account) => {
+            Pattern::Arn(arn) if Arn::parse(&arn.to_string()).is_none_or(|arn| arn.account() != account) => {
                 Err(format!("{arn} is in another account, so it can never match: give its unique id (AROA…)"))
             }
             _ => Ok(()),
         })
     }
 
+    pub(crate) fn admits_anyone(&self, uri: &S3Uri) -> bool {
+        self.names(None, None, uri)
+    }
+
     /// Goes by the unique id and its ARN, never by the session name, which the caller chooses.
-    pub(crate) fn admit(&self, request: &Request, uri: &S3Uri) -> bool {
+    fn names(&self, principal: Option<&PrincipalId>, arn: Option<&Arn>, uri: &S3Uri) -> bool {
         self.at(uri).any(|pattern| match pattern {
             Pattern::Anyone => true,
-            Pattern::UniqueId(id) => request.principal.as_ref().is_some_and(|who| who.unique_id() == id),
-            Pattern::Arn(pattern) => request.arn.as_ref().is_some_and(|arn| pattern.matches(arn.as_str())),
+            Pattern::UniqueId(id) => principal.is_some_and(|principal| principal.unique_id() == id),
+            Pattern::Arn(pattern) => arn.is_some_and(|arn| pattern.matches(arn.as_str())),
         })
     }
+
+    /// For a request as a report shows it.
+    pub(crate) fn admit(&self, request: &Request, uri: &S3Uri) -> bool {
+        self.names(request.principal.as_ref(), request.arn.as_ref(), uri)
+    }
+
+    pub(crate) fn list_match(&self, requester: &Requester, uri: &S3Uri) -> ListMatch {
+        if self.names(Some(&requester.principal), requester.arn(), uri) {
+            ListMatch::Listed
+        } else if requester.needs_lookup() && self.at(uri).any(|pattern| matches!(pattern, Pattern::Arn(_))) {
+            ListMatch::Unknown
+        } else {
+            ListMatch::Unlisted
+        }
+    }
+}
+
+/// Whether a principal is on an allow-list. Of two answers, the greater is the one that counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ListMatch {
+    Listed,
+    /// It depends on an ARN that IAM has not been asked for, or would not give.
+    Unknown,
+    Unlisted,
 }

@@ -1,10 +1,10 @@
 //! The settings that a verdict depends on.
 
 use super::{
-    BadSetting, DATA_LOCATIONS, Pattern, Principals, Settings, WATCH, WORKGROUPS, WRITERS, location, unset, workgroup,
+    BadSetting, DATA_LOCATIONS, DataLocation, ListMatch, Principals, Settings, WATCH, WORKGROUPS, WRITERS, location,
+    unset, workgroup,
 };
-use crate::model::principal::Request;
-use crate::model::record::Write;
+use crate::model::principal::Requester;
 use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug)]
@@ -17,31 +17,15 @@ pub(crate) struct Rules {
     workgroups: Vec<Vec<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ListMatch {
-    Listed,
-    Unlisted,
-    /// It depends on an ARN that IAM has not been asked for, or would not give.
-    Unknown,
-}
-
-impl ListMatch {
-    pub(crate) fn of(write: &Write, list: &Principals, uri: &S3Uri) -> Self {
-        if list.admit(&write.request, uri) {
-            Self::Listed
-        } else if write.needs_arn() && list.at(uri).any(|pattern| matches!(pattern, Pattern::Arn(_))) {
-            Self::Unknown
-        } else {
-            Self::Unlisted
-        }
-    }
-}
-
 impl Rules {
     pub(crate) fn read(settings: &Settings) -> Result<Self, BadSetting> {
         Self {
             watch: settings.list(WATCH, location)?,
-            data_locations: settings.list(DATA_LOCATIONS, location)?,
+            data_locations: settings
+                .list(DATA_LOCATIONS, DataLocation::parse)?
+                .into_iter()
+                .map(|it| it.prefix)
+                .collect(),
             writers: Vec::new(),
             workgroups: Vec::new(),
         }
@@ -81,19 +65,12 @@ impl Rules {
         self.workgroups.iter().all(|list| list.iter().any(|allowed| allowed == name))
     }
 
-    pub(crate) fn list_match(&self, write: &Write, uri: &S3Uri) -> ListMatch {
-        let is = |list_match| self.writers.iter().any(|list| ListMatch::of(write, list, uri) == list_match);
-        if is(ListMatch::Unlisted) || !self.has_writers() {
-            ListMatch::Unlisted
-        } else if is(ListMatch::Unknown) {
-            ListMatch::Unknown
-        } else {
-            ListMatch::Listed
-        }
+    pub(crate) fn list_match(&self, requester: &Requester, uri: &S3Uri) -> ListMatch {
+        self.writers.iter().map(|list| list.list_match(requester, uri)).max().unwrap_or(ListMatch::Unlisted)
     }
 
     /// Whether the list is `*`, so that a writer who cannot be known is good enough.
     pub(crate) fn takes_anyone(&self, uri: &S3Uri) -> bool {
-        self.has_writers() && self.writers.iter().all(|list| list.admit(&Request::default(), uri))
+        self.has_writers() && self.writers.iter().all(|list| list.admits_anyone(uri))
     }
 }

@@ -32,7 +32,7 @@ impl Reservation<'_> {
     }
 }
 
-/// The bytes, their index, each file's size and ETag, the sealed file list, and the pages being listed.
+/// The bytes, their index, each file's ETag and receipt, the sealed file list, and the pages being listed.
 fn cost_kib(bytes: u64) -> u64 {
-    bytes.saturating_mul(5).div_ceil(KIB)
+    bytes.saturating_mul(6).div_ceil(KIB)
 }

@@ -1,126 +1,134 @@
-//! Lists prefixes in concurrent ranges, split at the manifest's own entries.
+//! Lists a query's places in concurrent ranges, split at the manifest's own entries.
 //!
 //! The ranges tile each prefix from its start to its end, so whatever the entries are, no file is missed. Splitting
 //! is paid for by files really found, so entries that do not exist cannot multiply the requests.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use tokio::sync::Semaphore;
 
-use super::Gatherer;
-use super::task::Task;
-use crate::aws::{Cursor, Depth, Page};
-use crate::judge::{Places, Survey};
-use crate::model::error::{Error, Fact};
+use crate::aws::range::KeyRange;
+use crate::aws::task::Task;
+use crate::aws::{Cursor, Depth, Page, Store};
+use crate::judge::FileListing;
+use crate::model::error::Error;
 use crate::model::manifest::Manifest;
 use crate::model::query::Query;
-use crate::model::uri::{self, S3Uri};
+use crate::model::uri::S3Uri;
 
 /// A range has this many fewer entries than its page has rows, so that a few unlisted files cost no second request.
 const SPARE_ROWS: usize = 20;
 const LONGEST_RANGE: usize = 1000 - SPARE_ROWS;
 /// Shorter ones would gain little time for each further request.
 const SHORTEST_RANGE: usize = 700;
+/// Lambda allows 1,024 open files.
 const MAX_IN_FLIGHT: usize = 128;
 const FREE_SPLITS: usize = 16;
 const FILES_A_SPLIT: usize = 240;
 
+pub(super) struct Lister {
+    store: Arc<dyn Store>,
+    /// All the manifests of a batch share these.
+    connections: Arc<Semaphore>,
+}
+
 /// Pages that were asked for before they were known to be needed.
 #[derive(Default)]
 pub(super) struct EarlyPages {
-    pages: Vec<(S3Uri, Cursor, Task<Page>)>,
+    pages: Vec<(KeyRange, Task<Page>)>,
     /// Whether to split a prefix before its first page has shown that it holds many files.
-    is_eager: bool,
+    splits_at_once: bool,
 }
 
 impl EarlyPages {
-    fn take(&mut self, range: &Range) -> Option<Task<Page>> {
-        let at = self.pages.iter().position(|(prefix, from, _)| prefix == range.prefix && *from == range.from)?;
-        Some(self.pages.swap_remove(at).2)
+    fn take(&mut self, range: &KeyRange) -> Option<Task<Page>> {
+        let starts_alike =
+            |early: &KeyRange| (&early.prefix, early.depth, &early.from) == (&range.prefix, range.depth, &range.from);
+        let position = self.pages.iter().position(|(early, _)| starts_alike(early))?;
+        Some(self.pages.swap_remove(position).1)
     }
 }
 
-struct Range<'a> {
-    prefix: &'a S3Uri,
-    from: Cursor,
-    /// The rank of the first entry in the range. Absent while the range is not to be split.
+struct Range {
+    keys: KeyRange,
+    /// The rank of the first entry in the range. There is none while the range is not to be split.
     rank: Option<usize>,
-    /// The last URI in the range, unless it runs to the prefix's end.
-    until: Option<&'a str>,
 }
 
-impl<'a> Range<'a> {
-    fn whole(prefix: &'a S3Uri, manifest: &Manifest, is_eager: bool) -> Self {
-        Self { prefix, from: Cursor::Start, rank: is_eager.then(|| manifest.rank(prefix.as_str())), until: None }
+impl Range {
+    fn whole(prefix: S3Uri, depth: Depth, manifest: &Manifest, may_split: bool) -> Self {
+        Self { rank: may_split.then(|| manifest.rank(prefix.as_str())), keys: KeyRange::whole(prefix, depth) }
     }
 
     /// Shortens this range to one page's worth of entries, and gives the rest.
-    fn split(&mut self, manifest: &'a Manifest) -> Option<Self> {
+    fn split(&mut self, manifest: &Manifest) -> Option<Self> {
         // S3's time grows with a page's rows, so what the free splits can cover is spread evenly over them.
         let even = manifest.count().saturating_sub(LONGEST_RANGE).div_ceil(FREE_SPLITS);
         let entries = even.clamp(SHORTEST_RANGE, LONGEST_RANGE);
-        let rank = self.rank? + if matches!(self.from, Cursor::Few(..)) { entries } else { LONGEST_RANGE };
-        let is_inside = |cut: &&str| self.prefix.holds(cut) && self.until.is_none_or(|until| *cut < until);
-        let cut = manifest.at_rank(rank - 1).filter(is_inside)?;
-        let from = Cursor::Few(uri::split(cut)?.1.to_owned(), entries + SPARE_ROWS);
-        Some(Self { prefix: self.prefix, from, rank: Some(rank), until: self.until.replace(cut) })
+        let rank = self.rank? + if matches!(self.keys.from, Cursor::Few(..)) { entries } else { LONGEST_RANGE };
+        let cut = S3Uri::parse(manifest.at_rank(rank - 1)?)?;
+        if !self.keys.prefix.holds(&cut) || self.keys.until.as_ref().is_some_and(|until| cut >= *until) {
+            return None;
+        }
+        let from = Cursor::Few(cut.key().to_owned(), entries + SPARE_ROWS);
+        Some(Self { keys: KeyRange { from, ..self.keys.split_off(cut) }, rank: Some(rank) })
     }
 
     /// Drops what the page has beyond this range, and gives what is left of the range.
     fn advance(self, page: &mut Page, manifest: &Manifest) -> Option<Self> {
-        let last = page.files.last().map(|file| file.uri.as_str());
-        let is_covered = self.until.zip(last).is_some_and(|(until, last)| last >= until);
-        let rank = last.map(|last| manifest.rank(last) + usize::from(manifest.lists(last))).or(self.rank);
-        page.files.retain(|file| self.until.is_none_or(|until| file.uri.as_str() <= until));
-        Some(Self { from: page.next.take().filter(|_| !is_covered)?, rank, ..self })
+        let rank_after = |last: &S3Uri| manifest.rank(last.as_str()) + usize::from(manifest.lists(last.as_str()));
+        let rank = page.last().map(rank_after).or(self.rank);
+        Some(Self { keys: self.keys.advance(page)?, rank })
     }
 }
 
-impl Gatherer {
-    pub(super) fn first_pages(&self, prefixes: impl IntoIterator<Item = S3Uri>) -> EarlyPages {
-        let start = |prefix: S3Uri| (prefix.clone(), Cursor::Start, self.page(prefix, Cursor::Start));
-        EarlyPages { pages: prefixes.into_iter().map(start).collect(), is_eager: false }
+impl Lister {
+    pub(super) fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, connections: Arc::new(Semaphore::new(MAX_IN_FLIGHT)) }
     }
 
-    /// For a manifest that looks genuine: asks now for the ranges that `survey` will begin with.
+    pub(super) fn first_pages(&self, prefixes: impl IntoIterator<Item = S3Uri>, depth: Depth) -> EarlyPages {
+        let ranges = prefixes.into_iter().map(|prefix| KeyRange::whole(prefix, depth));
+        EarlyPages { pages: ranges.map(|range| (range.clone(), self.page(range))).collect(), splits_at_once: false }
+    }
+
+    /// For a manifest that looks genuine: asks now for the ranges that `list` will begin with.
     pub(super) fn first_ranges(&self, early: &mut EarlyPages, manifest: &Manifest) {
-        early.is_eager = true;
-        let prefixes: Vec<S3Uri> = early.pages.iter().map(|(prefix, ..)| prefix.clone()).collect();
-        let ranges = prefixes.iter().flat_map(|prefix| {
-            let mut range = Range::whole(prefix, manifest, true);
-            std::iter::from_fn(move || {
-                range = range.split(manifest)?;
-                Some((prefix.clone(), range.from.clone()))
-            })
-        });
-        for (prefix, from) in ranges.take(FREE_SPLITS) {
-            early.pages.push((prefix.clone(), from.clone(), self.page(prefix, from)));
+        early.splits_at_once = true;
+        let Some((first, _)) = early.pages.first() else { return };
+        let mut range = Range::whole(first.prefix.clone(), first.depth, manifest, true);
+        for _ in 0..FREE_SPLITS {
+            let Some(rest) = range.split(manifest) else { return };
+            early.pages.push((rest.keys.clone(), self.page(rest.keys.clone())));
+            range = rest;
         }
     }
 
     /// Each page is a task of its own, so that its XML is parsed on whichever core is free.
-    fn page(&self, prefix: S3Uri, from: Cursor) -> Task<Page> {
-        let (store, slots) = (self.cloud.store.clone(), self.listings.clone());
+    fn page(&self, range: KeyRange) -> Task<Page> {
+        let (store, connections) = (self.store.clone(), self.connections.clone());
         Task::start(async move {
-            let _slot = slots.acquire().await;
-            store.list(&prefix, &from, Depth::All).await
+            let _connection = connections.acquire().await;
+            store.list(&range.prefix, &range.from, range.depth).await
         })
     }
 
-    /// Gives the survey, and why any place is missing from it.
-    pub(super) async fn survey(
+    /// Also gives why any place is missing from the listing.
+    pub(super) async fn list(
         &self,
         query: &Query,
         manifest: &Manifest,
-        places: Places,
+        places: Vec<(S3Uri, Depth)>,
         mut early: EarlyPages,
-    ) -> Result<(Survey, Vec<String>), Error> {
-        let (mut survey, mut gaps) = (Survey::new(query, manifest), Vec::from_iter(places.gap));
-        let whole = |prefix| Range::whole(prefix, manifest, early.is_eager);
-        let mut ranges: VecDeque<Range> = places.prefixes.iter().map(whole).collect();
+    ) -> (FileListing, Option<Error>) {
+        let (mut listing, mut first_error) = (FileListing::new(query, manifest), None);
+        let whole = |(prefix, depth)| Range::whole(prefix, depth, manifest, early.splits_at_once);
+        let mut ranges: VecDeque<Range> = places.into_iter().map(whole).collect();
         let (mut in_flight, mut splits) = (FuturesUnordered::new(), FREE_SPLITS);
-        while !survey.has_seen_enough() {
+        while !listing.has_seen_enough() {
             while in_flight.len() < MAX_IN_FLIGHT
                 && let Some(mut range) = ranges.pop_front()
             {
@@ -130,17 +138,20 @@ impl Gatherer {
                     ranges.push_front(rest);
                     splits -= 1;
                 }
-                let page = early.take(&range).unwrap_or_else(|| self.page(range.prefix.clone(), range.from.clone()));
+                let page = early.take(&range.keys).unwrap_or_else(|| self.page(range.keys.clone()));
                 in_flight.push(async move { (range, page.result().await) });
             }
-            let Some((range, page)) = in_flight.next().await else { break };
-            if let Some(mut page) = Fact::of(page.map(Some))?.or_note(&mut gaps) {
-                ranges.extend(range.advance(&mut page, manifest));
-                splits += page.files.len() / FILES_A_SPLIT;
-                survey.add(page.files, query, manifest);
+            match in_flight.next().await {
+                Some((range, Ok(mut page))) => {
+                    ranges.extend(range.advance(&mut page, manifest));
+                    splits += page.files.len() / FILES_A_SPLIT;
+                    listing.add(page.files, query, manifest);
+                }
+                Some((_, Err(error))) => first_error = first_error.or(Some(error)),
+                None => break,
             }
         }
-        survey.has_gap = !gaps.is_empty();
-        Ok((survey, gaps))
+        listing.has_gap = first_error.is_some();
+        (listing, first_error)
     }
 }

@@ -1,69 +1,50 @@
-//! The guard: a batch of messages in, reports out, and the messages that must come again.
+//! The guard: a batch of SQS messages in, reports out, and the messages that must come again.
 //!
-//! `job` sorts the batch. `settle` is the flow for a manifest, `principal` for any other key, and `deliver` ends both.
+//! `job.rs` sorts a batch into jobs. `manifest.rs` is the flow for a manifest, `object.rs` for any other key, and
+//! `canary.rs` for the heartbeat. A job that fails ends in `failure.rs`.
 
-mod act;
 pub(crate) mod alerts;
 mod canary;
-mod deliver;
 mod deployment;
-mod entry;
 pub(crate) mod event;
+mod failure;
 mod job;
-mod principal;
+mod manifest;
+mod message;
+mod object;
 mod route;
-mod settle;
-mod shortfall;
-mod wait;
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Mutex;
+use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use tokio::time::{Instant, timeout_at};
+use futures_util::future::{join_all, maybe_done};
+use futures_util::{StreamExt, join, stream};
+use tokio::time::{Instant, timeout, timeout_at};
+use tracing::Instrument;
 
+use self::alerts::Notifier;
 pub(crate) use self::deployment::Deployment;
-use self::job::{Job, Progress, Stall};
+use self::job::{Job, JobState, Retry};
+pub(crate) use self::message::Message;
 use self::route::Route;
-use crate::aws::{Cloud, Queue, ReceiptHandle};
-use crate::gather::Gatherer;
-use crate::guard::alerts::Notifier;
+use crate::aws::Cloud;
+use crate::gather::Sources;
 use crate::model::error::Error;
-use crate::model::query::EngineId;
 use crate::model::report::Report;
 use crate::vault::Vault;
 
 const MAX_JOBS_AT_ONCE: usize = 64;
+/// A manifest's report can say that its files are proven only if their receipts are stored first.
+const HEAD_START_FOR_RECEIPTS: Duration = Duration::from_millis(500);
+/// From this attempt on, a message counts as stuck.
+const STUCK_ATTEMPT: u32 = 4;
 
 pub(crate) struct Guard {
     deployment: Deployment,
-    gatherer: Gatherer,
+    sources: Sources,
     vault: Vault,
     notifier: Notifier,
-    /// Engine ids that this instance has put in `touched/`.
-    touched: Mutex<HashSet<EngineId>>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Message {
-    pub id: String,
-    pub body: String,
-    /// Including this one.
-    pub deliveries: u32,
-    /// Absent if it did not come through a queue.
-    pub receipt: Option<ReceiptHandle>,
-}
-
-impl Message {
-    /// If SQS fails, the message still comes again, after the queue's visibility timeout.
-    pub(crate) async fn retry_later(&self, queue: &dyn Queue, delay: Duration, deadline: Instant) {
-        if let Some(receipt) = &self.receipt
-            && let Err(error) = within(deadline, queue.retry_later(receipt, delay)).await
-        {
-            tracing::warn!(message_id = self.id, "the message was not handed back: {error}");
-        }
-    }
 }
 
 #[derive(Debug, Default)]
@@ -72,6 +53,17 @@ pub(crate) struct Handled {
     pub failed: BTreeMap<String, String>,
     /// Each report that the guard set out to send.
     pub reports: Vec<Report>,
+    /// How many jobs keep failing.
+    pub stuck: usize,
+}
+
+/// Each step has a deadline of its own, so that one that hangs leaves the next ones their time.
+#[derive(Clone, Copy)]
+struct Deadlines {
+    work: Instant,
+    send: Instant,
+    report_failure: Instant,
+    retry_later: Instant,
 }
 
 impl Guard {
@@ -79,49 +71,89 @@ impl Guard {
         let vault = Vault::new(cloud.store.clone(), &deployment.vault);
         Self {
             notifier: Notifier::new(&cloud, vault.clone(), deployment.channels.clone()),
+            sources: Sources::new(cloud, Some(&deployment.vault), memory_bytes),
             vault,
-            gatherer: Gatherer::new(cloud, Some(&deployment.vault), memory_bytes),
-            touched: Mutex::default(),
             deployment,
         }
     }
 
     pub(crate) async fn warm_up(&self) {
-        self.gatherer.warm_up(&self.deployment.rules).await;
+        self.sources.warm_up(&self.deployment.rules).await;
     }
 
     /// Never fails as a whole, and returns well within `time_left`.
     pub(crate) async fn handle(&self, messages: &[Message], time_left: Duration) -> Handled {
         let start = Instant::now();
-        // Each step has a deadline of its own, so that one that hangs leaves the next ones their time.
         let by = |percent| start + time_left * percent / 100;
+        let deadlines = Deadlines { work: by(55), send: by(70), report_failure: by(88), retry_later: by(94) };
         let (jobs, mut retries) = Job::all_in(messages, &self.deployment);
-        let runs = jobs.iter().map(|job| async move {
-            let progress = match within(by(60), self.work(job)).await {
-                Ok(progress) => progress,
-                Err(stall) => self.stalled(job, stall, by(68)).await,
-            };
-            (job, self.deliver(job, progress, by(86)).await)
-        });
-        let runs: Vec<_> = stream::iter(Vec::from_iter(runs)).buffer_unordered(MAX_JOBS_AT_ONCE).collect().await;
 
-        let mut reports = Vec::new();
-        for (job, progress) in runs {
-            reports.extend(progress.reports);
-            retries.extend(progress.retry.iter().flat_map(|retry| job.messages().map(|it| (it, retry.clone()))));
+        let (first, rest): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.stores_a_receipt());
+        let mut first = pin!(maybe_done(self.run_all(first, deadlines)));
+        let _ = timeout(HEAD_START_FOR_RECEIPTS, &mut first).await;
+        let ((), rest) = join!(&mut first, self.run_all(rest, deadlines));
+
+        let mut handled = Handled::default();
+        for (job, state) in first.take_output().into_iter().flatten().chain(rest) {
+            handled.reports.extend(state.reports);
+            handled.stuck += usize::from(state.failed_attempt.is_some_and(|attempt| attempt >= STUCK_ATTEMPT));
+            if let Some(retry) = state.retry {
+                retries.extend(job.messages().map(|message| (message, retry.clone())));
+            }
         }
-        Handled { failed: self.retry_later(retries, by(94)).await, reports }
+        let mut calls = Vec::new();
+        for (message, Retry { why, delay }) in retries {
+            if handled.failed.insert(message.id.clone(), why).is_none() {
+                calls.push(message.retry_later(&*self.sources.cloud.queue, delay, deadlines.retry_later));
+            }
+        }
+        join_all(calls).await;
+        handled
     }
 
-    async fn work(&self, job: &Job<'_>) -> Result<Progress, Stall> {
-        match job.route {
-            Route::Manifest => Box::pin(self.settle(job)).await,
-            Route::Principal => self.check_principal(&job.arrivals[0]).await,
-            Route::Heartbeat => Ok(Box::pin(self.answer_canary(&job.arrivals[0].event)).await?),
+    async fn run_all<'a>(&self, jobs: Vec<&'a Job<'a>>, deadlines: Deadlines) -> Vec<(&'a Job<'a>, JobState)> {
+        let mut runs = Vec::new();
+        for job in jobs {
+            runs.push(async move { (job, self.run(job, deadlines).instrument(job.span()).await) });
         }
+        stream::iter(runs).buffer_unordered(MAX_JOBS_AT_ONCE).collect().await
+    }
+
+    async fn run(&self, job: &Job<'_>, deadlines: Deadlines) -> JobState {
+        job.log_events();
+        let mut state = JobState::default();
+        let result = match job.route {
+            Route::Manifest => Box::pin(manifest::handle(self, job, &mut state, deadlines)).await,
+            Route::Object => {
+                within(deadlines.send, Box::pin(object::handle(self, job.first_event(), &mut state))).await
+            }
+            Route::Heartbeat => {
+                within(deadlines.send, Box::pin(canary::answer(self, job.first_event(), &mut state))).await
+            }
+        };
+        if let Err(error) = result {
+            Box::pin(failure::handle(self, job, &mut state, error, deadlines.report_failure)).await;
+        }
+        state
+    }
+
+    /// Sends each report to the topics and to the vault. Gives one result for each, in order.
+    async fn send(&self, reports: Vec<Report>, state: &mut JobState) -> Vec<Result<(), Error>> {
+        let first = state.reports.len();
+        state.reports.extend(reports.into_iter().map(canary::marked_if_a_selftest));
+        let mut sends = Vec::new();
+        for report in &state.reports[first..] {
+            // A test must not show in the counts of `manifest-guard reports`.
+            let file = async move { if report.test.is_some() { Ok(()) } else { self.vault.put_report(report).await } };
+            sends.push(async move {
+                let (published, filed) = join!(self.notifier.send(report), file);
+                published.and(filed)
+            });
+        }
+        join_all(sends).await
     }
 }
 
-async fn within<T, E: From<Error>>(deadline: Instant, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+async fn within<T>(deadline: Instant, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     timeout_at(deadline, work).await.map_err(|_| Error::Transient("AWS did not answer within the deadline".into()))?
 }

@@ -1,45 +1,37 @@
 //! Which job an event is, if any. This makes no call, so what is ignored costs nothing.
 
 use super::Deployment;
-use crate::guard::event::{Event, EventType};
+use super::event::{Event, EventType};
 use crate::model::heartbeat::canary_uri;
-use crate::model::keys::is_manifest;
-use crate::model::query::QueryId;
-use crate::model::uri::S3Uri;
+use crate::model::keys::KeyType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Route {
     /// Put it on record, and judge the key.
     Manifest,
-    /// Only ask who did it.
-    Principal,
+    /// Keep a receipt if the key needs one, and check who did it.
+    Object,
     Heartbeat,
 }
 
 pub(super) fn routes(event: &Event, deployment: &Deployment) -> &'static [Route] {
-    let Event { uri, kind, write } = event;
-    let role = write.session().map(|(id, _)| id);
-    let is_by = |own: &Option<String>| own.is_some() && own.as_deref() == role;
-    if role == Some(&deployment.guard_role) || !deployment.rules.watches(uri) || is_other_result(uri) {
+    let (uri, role) = (&event.uri, event.requester.principal.unique_id());
+    if role == deployment.guard_role || !deployment.rules.watches(uri) {
         return &[];
     }
-    let is_canary = || deployment.rules.watch.iter().any(|prefix| canary_uri(prefix) == *uri);
-    match (kind, is_manifest(uri)) {
-        (EventType::Created { .. }, true) => &[Route::Manifest],
-        (EventType::VersionRemoved, true) => &[Route::Principal, Route::Manifest],
-        (EventType::Created { .. }, false) if is_by(&deployment.canary_role) && is_canary() => &[Route::Heartbeat],
-        (EventType::Read | EventType::DeniedWrite, false) => &[],
-        (EventType::Read, true) if deployment.readers.is_none() || is_by(&deployment.verify_role) => &[],
-        _ => &[Route::Principal],
+    let is_the_canary = deployment.canary_role.as_deref() == Some(role)
+        && deployment.rules.watch.iter().any(|prefix| canary_uri(prefix) == *uri);
+    let is_a_watched_read = deployment.readers.is_some() && deployment.verify_role.as_deref() != Some(role);
+    match (&event.kind, KeyType::of(uri)) {
+        (EventType::Created { .. }, KeyType::Manifest) => &[Route::Manifest],
+        (EventType::Created { .. }, _) if is_the_canary => &[Route::Heartbeat],
+        (EventType::Created { .. }, _) => &[Route::Object],
+        (EventType::VersionRemoved, KeyType::Manifest) => &[Route::Object, Route::Manifest],
+        // Anyone may run a SELECT, and clean up after it.
+        (EventType::Removed | EventType::VersionRemoved, KeyType::SelectResult(_) | KeyType::Metadata(_)) => &[],
+        (EventType::Removed | EventType::VersionRemoved, _) => &[Route::Object],
+        (EventType::Read, KeyType::Manifest) if is_a_watched_read => &[Route::Object],
+        (EventType::Read, _) | (EventType::DeniedWrite, KeyType::Other) => &[],
+        (EventType::DeniedWrite, _) => &[Route::Object],
     }
-}
-
-/// The result of a statement that has no manifest. Inside a CTAS's folder, a file of such a name would be data.
-fn is_other_result(uri: &S3Uri) -> bool {
-    let is_id = |text| QueryId::parse(text).is_some();
-    let is_named_so = uri.file_name().split_once('.').is_some_and(|(stem, extension)| {
-        ["csv", "txt", "metadata", "csv.metadata", "txt.metadata"].contains(&extension) && is_id(stem)
-    });
-    let folders = || uri.key().rsplit('/').skip(1);
-    is_named_so && !folders().zip(folders().skip(1)).any(|(folder, parent)| parent == "tables" && is_id(folder))
 }

@@ -2,20 +2,20 @@
 
 use itertools::Itertools;
 
-use super::{Facts, checks};
+use super::checks::origin;
+use super::{Facts, QueryLookup};
 use crate::Time;
 use crate::config::{ListMatch, Rules};
-use crate::model::check::{Check, Class};
-use crate::model::error::Fact;
+use crate::model::check::Check;
 use crate::model::finding::Findings;
 use crate::model::query::Query;
 use crate::model::record::{Record, Seal, Sequencer, Write};
-use crate::model::report::{Action, Draft, Report};
+use crate::model::report::Report;
 
 #[derive(Clone, Copy)]
 pub(crate) struct History<'a> {
     pub record: &'a Record,
-    pub query: &'a Fact<Query>,
+    pub query: &'a QueryLookup,
     pub rules: &'a Rules,
 }
 
@@ -23,64 +23,106 @@ impl<'a> History<'a> {
     /// The one write that can be Athena's: the last before the query completed, or else the first.
     pub(crate) fn original(self) -> Option<&'a Write> {
         let writes = &self.record.writes;
-        let during_the_run = |query: &Query| writes.iter().rfind(|write| write.time() <= query.completed);
-        self.query.known().and_then(during_the_run).or(writes.first())
+        let last_of_the_run = |query: &Query| writes.iter().rfind(|write| write.time <= query.completed);
+        self.query.ended().and_then(last_of_the_run).or(writes.first())
+    }
+
+    pub(crate) fn is_original(self, write: &Write) -> bool {
+        self.original().is_some_and(|original| original.sequencer == write.sequencer)
     }
 
     pub(crate) fn before(self, write: &Write) -> &'a [Write] {
-        &self.record.writes[..self.record.writes.partition_point(|earlier| earlier.sequencer < write.sequencer)]
+        let writes = &self.record.writes;
+        &writes[..writes.partition_point(|earlier| earlier.sequencer < write.sequencer)]
     }
 
+    /// Whether the key held other bytes before this write.
+    pub(crate) fn replaced_other_bytes(self, write: &Write) -> bool {
+        self.before(write).iter().any(|earlier| earlier.etag != write.etag)
+    }
+
+    /// A write with no event has no writer to look up, and counts as unknown.
     pub(crate) fn list_match(self, write: &Write) -> ListMatch {
-        self.rules.list_match(write, &self.record.uri)
+        write.requester().map_or(ListMatch::Unknown, |requester| self.rules.list_match(requester, &self.record.uri))
+    }
+
+    /// The later writes of other bytes that would be Athena's if S3's clock were ahead of Athena's.
+    pub(crate) fn rivals(self, original: &'a Write) -> impl Iterator<Item = &'a Write> {
+        let last_moment = self.query.ended().map(Query::last_moment);
+        self.record.writes.iter().filter(move |write| {
+            write.sequencer > original.sequencer
+                && write.etag != original.etag
+                && Some(write.time) <= last_moment
+                && self.list_match(write) != ListMatch::Unlisted
+        })
     }
 
     /// The original, if the record's seal was made of it.
     fn sealed_write(self) -> Option<&'a Write> {
         let seal = self.record.seal.as_ref()?;
-        self.original().filter(|original| original.has(&seal.etag))
+        self.original().filter(|original| original.etag == seal.etag)
     }
 
     /// A later event can show that a seal was made of a forgery. It is then void, and counts as none.
+    ///
+    /// A change of the settings does not void it: a retired role's results are still restored.
     pub(crate) fn valid_seal(self) -> Option<&'a Seal> {
-        let findings = checks::origin::of_write(self, self.sealed_write()?);
-        self.record.seal.as_ref().filter(|_| !findings.has_class(Class::Origin) && !findings.has(Check::SecondWriter))
+        let findings = origin::of_write(self, self.sealed_write()?);
+        let is_void =
+            [Check::LateWrite, Check::Overwritten, Check::SecondWriter].iter().any(|&check| findings.has(check));
+        self.record.seal.as_ref().filter(|_| !is_void)
     }
 
     /// The write that made the object in place. The guard's own restores are not on record: they count as the original.
     pub(crate) fn author(self, facts: &Facts) -> Option<&'a Write> {
-        let (object, original) = (facts.object.known()?, self.original()?);
+        let (object, original) = (facts.object()?, self.original()?);
         let since_original = &self.record.writes[self.before(original).len()..];
-        let with_etag = || since_original.iter().filter(|write| write.has(&object.etag));
-        // Deleting a version can expose an earlier write of the same bytes.
-        let by_etag = with_etag().rfind(|write| write.version == object.version).or_else(|| with_etag().next_back());
-        by_etag.or_else(|| self.sealed_write().filter(|_| facts.has_sealed_bytes()))
+        let with_its_etag = || since_original.iter().filter(|write| write.etag == object.etag);
+        let sealed_write = self.sealed_write().filter(|_| facts.has_sealed_bytes());
+        // Deleting a version can expose an earlier write of the same bytes, so the version id comes first.
+        let with_its_version = with_its_etag().rfind(|write| write.version == object.version);
+        with_its_version.or_else(|| with_its_etag().next_back()).or(sealed_write)
     }
 
     /// The original, if the object in place holds what it wrote, whoever put that there last.
     pub(crate) fn original_in_place(self, facts: &Facts) -> Option<&'a Write> {
-        let object = facts.object.known()?;
-        let by_etag = self.original().filter(|original| original.has(&object.etag));
+        let object = facts.object()?;
+        let by_etag = self.original().filter(|original| original.etag == object.etag);
         by_etag.or_else(|| self.sealed_write().filter(|_| facts.has_sealed_bytes()))
     }
 
+    /// Whether receipts can say anything of the files: they are compared with the writer of the list in place.
+    pub(crate) fn wants_receipts(self, facts: &Facts) -> bool {
+        self.original_in_place(facts).is_some() || self.author(facts).is_none()
+    }
+
     /// The writes that later verdicts depend on, and that the record must therefore keep.
-    pub(crate) fn witnesses(self) -> Vec<Sequencer> {
-        let writes = || self.record.writes.iter();
-        // Two different ones are enough: whatever a later write is, it differs from one of them.
-        let first_etags = writes().unique_by(|write| &write.etag).take(2);
-        let listed = writes().filter(|write| self.list_match(write) != ListMatch::Unlisted);
-        let first_writers = listed.unique_by(|write| write.session()).take(2);
-        first_etags.chain(first_writers).chain(self.original()).map(|write| write.sequencer.clone()).collect()
+    pub(crate) fn writes_to_keep(self) -> Vec<Sequencer> {
+        let all = || self.record.writes.iter();
+        let listed = || all().filter(|write| self.list_match(write) != ListMatch::Unlisted);
+        // Two different ones of each kind are enough: whatever a later write is, it differs from one of them.
+        let mut kept = all().unique_by(|write| &write.etag).take(2).collect_vec();
+        kept.extend(listed().unique_by(|write| &write.etag).take(2));
+        kept.extend(listed().unique_by(|write| write.session()).take(2));
+        if let Some(original) = self.original() {
+            kept.push(original);
+            kept.extend(self.rivals(original).take(2));
+        }
+        kept.into_iter().map(|write| write.sequencer.clone()).collect()
     }
 
-    pub(crate) fn draft(self, write: Option<&'a Write>, findings: Findings) -> Draft<'a> {
-        Draft { query: self.query.known(), ..Draft::on(&self.record.uri, write, findings) }
-    }
-
-    pub(crate) fn report(self, write: &Write, findings: Findings, action: Action, now: Time) -> Report {
-        let original = self.original().filter(|original| original.sequencer != write.sequencer);
-        let report = Draft { action, ..self.draft(Some(write), findings) }.report(now);
-        Report { original: original.map(|original| original.request.clone()), ..report }
+    /// A report on one of the key's writes. It is never `forged`: only the object in place can be.
+    pub(crate) fn report(self, write: &Write, findings: Findings, now: Time) -> Report {
+        let mut report = Report::new(Some(&self.record.uri), self.query.ended(), findings, now).on_write(write);
+        // Another write of the same bytes may have shown their hash.
+        let mut twins = self.record.writes.iter().filter(|twin| twin.etag == write.etag);
+        report.object.sha256 = twins.find_map(|twin| twin.sha256.clone());
+        if !self.is_original(write) {
+            report.original = self.original().map(Write::request);
+        }
+        if let QueryLookup::Running(running) = self.query {
+            (report.query.workgroup, report.query.state) = (Some(running.workgroup.clone()), Some(running.state));
+        }
+        report
     }
 }

@@ -6,14 +6,13 @@ use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde_json::value::RawValue;
 
 use super::telemetry::Telemetry;
-use super::{WARM_UP, batch, memory_budget, time_left};
-use crate::aws::sdk::Session;
-use crate::config::{self, Settings};
+use super::{WARM_UP, batch, cloud, memory_budget, time_left};
+use crate::config::Settings;
 use crate::guard::{Deployment, Guard, Message};
 
 pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
-    let (deployment, owner) = (Deployment::read(settings)?, settings.required(config::OWNER, config::account)?);
-    let guard = Guard::new(Session::of_function().await.cloud(&owner), deployment, memory_budget(settings));
+    let deployment = Deployment::read(settings)?;
+    let guard = Guard::new(cloud(settings).await?, deployment, memory_budget(settings));
     let telemetry = Telemetry::new(settings);
     let _ = tokio::time::timeout(WARM_UP, guard.warm_up()).await;
     // On a worker, beside its connections, the loop wakes no other thread for each request. That halves a burst's cost.

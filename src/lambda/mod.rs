@@ -4,6 +4,7 @@ mod batch;
 mod canary;
 mod guard;
 mod relay;
+mod log;
 mod setup;
 mod telemetry;
 mod verify;
@@ -13,19 +14,21 @@ use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
 use lambda_runtime::{Context, Error};
-use tracing::Level;
 
-use crate::config::Settings;
+use crate::aws::Cloud;
+use crate::aws::sdk::Session;
+use crate::config::{self, BadSetting, BucketOwners, Settings};
 
 /// Init has unthrottled CPU, so connections are opened there. But it must not hang on a service that is down.
 const WARM_UP: Duration = Duration::from_secs(1);
 
 pub fn main() -> ExitCode {
-    // The SDK's own logs, at lower levels, can hold a query's SQL.
-    tracing_subscriber::fmt().json().flatten_event(true).with_max_level(Level::WARN).with_current_span(false).init();
     let settings = Settings::from_env();
-    let served =
-        tokio::runtime::Runtime::new().map_err(Error::from).and_then(|runtime| runtime.block_on(serve(&settings)));
+    let run = || {
+        log::start(&settings)?;
+        tokio::runtime::Runtime::new()?.block_on(serve(&settings))
+    };
+    let served = run();
     served.map_or_else(
         |error| {
             tracing::error!("{error}");
@@ -50,6 +53,11 @@ async fn serve(settings: &Settings) -> Result<(), Error> {
             Err(format!("_HANDLER: {other:?} is none of {handlers}").into())
         }
     }
+}
+
+async fn cloud(settings: &Settings) -> Result<Cloud, BadSetting> {
+    let owners = BucketOwners::read(settings, &settings.required(config::OWNER, config::account)?)?;
+    Ok(Session::of_function().await.cloud_across(owners))
 }
 
 fn time_left(context: &Context) -> Duration {

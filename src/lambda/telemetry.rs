@@ -1,13 +1,14 @@
-//! The guard's log: one JSON line a report, which carries that report's metrics in CloudWatch's embedded format.
-
-use std::io::Write;
+//! The log of the guard and of the `verify` function: one JSON line a report, which carries that report's metrics in CloudWatch's embedded format.
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::log;
 use crate::config::{self, Settings};
 use crate::guard::Handled;
+use crate::model::heartbeat;
 use crate::model::report::{Action, Report, Test, Verdict};
+use crate::verify::{Reply, Status};
 use crate::{Time, to_json};
 
 const NAMESPACE: &str = "ManifestGuard";
@@ -36,38 +37,61 @@ impl Telemetry {
     }
 
     pub(super) fn record(&self, handled: &Handled) {
-        if !handled.reports.is_empty() {
-            let now = chrono::Utc::now();
-            let lines: String = handled.reports.iter().map(|report| self.line(report, now) + "\n").collect();
-            // A log that cannot be written must not fail a batch that is done.
-            let _ = std::io::stdout().write_all(lines.as_bytes());
+        let now = chrono::Utc::now();
+        let mut lines = Vec::from_iter(handled.reports.iter().map(|report| self.line(report, now)));
+        if handled.stuck > 0 {
+            lines.push(to_json(&self.embedded(vec![count("Retrying", handled.stuck)], None, now)));
         }
+        log::write_lines(&lines.into_iter().map(|line| line + "\n").collect::<String>());
         for (message_id, why) in &handled.failed {
             tracing::warn!(message_id, "the message will come again: {why}");
         }
     }
 
+    /// Logs an answer of the `verify` function without its files, and counts it if it tells of tampering.
+    pub(super) fn record_answer(&self, Reply { report, status }: &mut Reply) {
+        let is_tampering = *status == Status::Untrusted && report.shows_tampering();
+        let measured = Vec::from_iter(is_tampering.then(|| count("VerifyRefused", 1)));
+        let (files, metrics) = (report.files.take(), self.embedded(measured, None, chrono::Utc::now()));
+        log::write_lines(&(to_json(&Line { report, metrics }) + "\n"));
+        report.files = files;
+    }
+
     fn line(&self, report: &Report, now: Time) -> String {
-        let (measured, mut metrics) = (measure(report), Map::new());
-        if !measured.is_empty() {
-            let names: Value = measured.iter().map(|it| json!({ "Name": it.name, "Unit": it.unit })).collect();
-            let directive = json!({ "Namespace": NAMESPACE, "Dimensions": [["Stack"]], "Metrics": names });
-            metrics.insert("Stack".into(), self.stack.as_str().into());
-            metrics.extend(measured.into_iter().map(|metric| (metric.name.into(), metric.value)));
-            metrics.insert(
-                "_aws".into(),
-                json!({ "Timestamp": now.timestamp_millis(), "CloudWatchMetrics": [directive] }),
-            );
+        let canary = report.uri().filter(|_| report.test == Some(Test::Heartbeat));
+        let location = canary.as_ref().and_then(heartbeat::watched_by).map(|it| heartbeat::location_dimension(&it));
+        to_json(&Line { report, metrics: self.embedded(measure(report), location, now) })
+    }
+
+    /// The fields that make CloudWatch take metrics from a log line.
+    fn embedded(&self, measured: Vec<Metric>, location: Option<String>, now: Time) -> Map<String, Value> {
+        let mut fields = Map::new();
+        if measured.is_empty() {
+            return fields;
         }
-        to_json(&Line { report, metrics })
+        let mut dimensions = vec![vec!["Stack"]];
+        fields.insert("Stack".into(), self.stack.as_str().into());
+        if let Some(location) = location {
+            dimensions.push(vec!["Stack", "Location"]);
+            fields.insert("Location".into(), location.into());
+        }
+        let names: Value = measured.iter().map(|it| json!({ "Name": it.name, "Unit": it.unit })).collect();
+        let directive = json!({ "Namespace": NAMESPACE, "Dimensions": dimensions, "Metrics": names });
+        fields.extend(measured.into_iter().map(|metric| (metric.name.into(), metric.value)));
+        fields.insert("_aws".into(), json!({ "Timestamp": now.timestamp_millis(), "CloudWatchMetrics": [directive] }));
+        fields
     }
 }
 
+fn count(name: &'static str, count: usize) -> Metric {
+    Metric { name, unit: "Count", value: count.into() }
+}
+
 fn measure(report: &Report) -> Vec<Metric> {
-    let one = |name| Metric { name, unit: "Count", value: 1.into() };
+    let one = |name| count(name, 1);
     let verdict = match (report.test, report.verdict) {
         (Some(Test::Heartbeat), _) => return vec![one("Heartbeat")],
-        (Some(Test::Alert), _) => return Vec::new(),
+        (Some(Test::Alert | Test::Selftest), _) => return Vec::new(),
         (None, Verdict::Trusted) => "Trusted",
         (None, Verdict::Unusable) => "Unusable",
         (None, Verdict::Untrusted) => "Untrusted",

@@ -5,13 +5,16 @@ use std::time::Duration;
 use lambda_runtime::{Diagnostic, Error, LambdaEvent, service_fn};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tracing::Instrument;
 
-use super::{WARM_UP, memory_budget, time_left};
-use crate::aws::sdk::Session;
+use super::telemetry::Telemetry;
+use super::{WARM_UP, cloud, memory_budget, time_left};
 use crate::config::{self, Rules, Settings};
-use crate::gather::Gatherer;
-use crate::model::report::{Report, Verdict};
-use crate::verify::{DEFAULT_WAIT, GRACE, Target, Verifier};
+use crate::gather::Sources;
+use crate::judge::ReaderOptions;
+use crate::model::principal::{PrincipalId, Requester};
+use crate::model::report::Report;
+use crate::verify::{DEFAULT_WAIT, GRACE, Reply, Status, Target, Verifier};
 
 /// A state of Step Functions holds 256 KiB.
 const MAX_ANSWER_BYTES: usize = 200 << 10;
@@ -26,45 +29,79 @@ struct Input {
     writers: Option<Vec<String>>,
     workgroups: Option<Vec<String>>,
     allow_no_manifest: Option<bool>,
+    allow_unproven_files: Option<bool>,
+    /// The `UserId` that STS gives the caller, if the caller started the query.
+    own_query: Option<String>,
+}
+
+struct Function {
+    sources: Sources,
+    deployed: Rules,
+    telemetry: Telemetry,
 }
 
 pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
-    let (rules, owner) = (Rules::deployed(settings)?, settings.required(config::OWNER, config::account)?);
-    let vault = settings.required(config::VAULT, config::bucket)?;
-    let gatherer = Gatherer::new(Session::of_function().await.cloud(&owner), Some(&vault), memory_budget(settings));
-    let _ = tokio::time::timeout(WARM_UP, gatherer.warm_up(&rules)).await;
-    lambda_runtime::run(service_fn(|event| handle(&gatherer, &rules, event))).await
+    let (deployed, vault) = (Rules::deployed(settings)?, settings.required(config::VAULT, config::bucket)?);
+    let sources = Sources::new(cloud(settings).await?, Some(&vault), memory_budget(settings));
+    let _ = tokio::time::timeout(WARM_UP, sources.warm_up(&deployed)).await;
+    let function = Function { sources, deployed, telemetry: Telemetry::new(settings) };
+    lambda_runtime::run(service_fn(|event| function.handle(event))).await
 }
 
-async fn handle(
-    gatherer: &Gatherer,
-    deployed: &Rules,
-    event: LambdaEvent<Box<RawValue>>,
-) -> Result<Report, Diagnostic> {
-    let mut json = serde_json::Deserializer::from_str(event.payload.get());
-    let input: Input = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
-    let target: Target = input.query_id.parse().map_err(invalid)?;
-    let rules = narrowed(deployed, &input)?;
-    let wait = input.wait.map_or(Ok(DEFAULT_WAIT), Duration::try_from_secs_f64);
-    let wait = wait.map_err(|_| invalid("wait must be 0 or more seconds"))?;
-    let verifier = Verifier {
-        allows_no_manifest: input.allow_no_manifest.unwrap_or_default(),
-        needs_seal_parts: true,
-        ..Verifier::new(gatherer, &rules, wait.min(time_left(&event.context).saturating_sub(GRACE + TIME_TO_ANSWER)))
-    };
-    let report = verifier.verify(&target, None).await;
-    let error_type = match report.verdict {
-        Verdict::Trusted => return Ok(fitted(report)),
-        Verdict::Unusable if report.no_manifest && verifier.allows_no_manifest => return Ok(report),
-        Verdict::Unusable => "Unusable",
-        _ if report.retryable => "Pending",
-        Verdict::Untrusted | Verdict::Forged => "Untrusted",
+impl Function {
+    async fn handle(&self, event: LambdaEvent<Box<RawValue>>) -> Result<Report, Diagnostic> {
+        let mut json = serde_json::Deserializer::from_str(event.payload.get());
+        let input: Input = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
+        let target: Target = input.query_id.parse().map_err(invalid)?;
+        let rules = narrowed(&self.deployed, &input)?;
+        let wait = input.wait.map_or(Ok(DEFAULT_WAIT), Duration::try_from_secs_f64);
+        let wait = wait.map_err(|_| invalid("wait must be 0 or more seconds"))?;
+        let options = ReaderOptions {
+            allows_no_manifest: input.allow_no_manifest.unwrap_or_default(),
+            allows_unproven_files: input.allow_unproven_files.unwrap_or_default(),
+            own_query: input.own_query.as_deref().map(own_identity).transpose()?,
+            ..ReaderOptions::default()
+        };
+        let verify = async |options| {
+            let wait = wait.min(time_left(&event.context).saturating_sub(GRACE + TIME_TO_ANSWER));
+            let span = tracing::debug_span!("verify", target = target.to_string());
+            Verifier::new(&self.sources, &rules, options, wait).verify(&target).instrument(span).await
+        };
+
+        let mut reply = verify(options.clone()).await;
+        if is_too_long(&reply.report) && reply.report.seal.is_none() && options.own_query.is_some() {
+            reply = verify(ReaderOptions { needs_seal: true, ..options }).await;
+        }
+        // The seal's file list stands in for one that is too long. With no seal, the answer is the only list there is.
+        if is_too_long(&reply.report) && reply.report.seal.is_some() {
+            reply.report.files = None;
+        }
+        self.telemetry.record_answer(&mut reply);
+        into_result(reply)
+    }
+}
+
+fn into_result(Reply { report, status }: Reply) -> Result<Report, Diagnostic> {
+    let error_type = match status {
+        Status::Trusted => return Ok(report),
+        Status::Pending => "Pending",
+        Status::Unusable => "Unusable",
+        Status::Denied | Status::Untrusted => "Untrusted",
     };
     Err(Diagnostic { error_type: error_type.into(), error_message: report.to_json() })
 }
 
 fn invalid(problem: impl ToString) -> Diagnostic {
     Diagnostic { error_type: "InvalidInput".into(), error_message: problem.to_string() }
+}
+
+fn own_identity(user_id: &str) -> Result<Requester, Diagnostic> {
+    let principal = PrincipalId::new(user_id.trim());
+    let is_an_account_root = config::account(principal.unique_id()).is_ok();
+    if config::unique_id(principal.unique_id()).is_err() && !is_an_account_root {
+        return Err(invalid("own_query must be the UserId that sts:GetCallerIdentity gives, such as AROA…:session"));
+    }
+    Ok(Requester::new(principal))
 }
 
 fn narrowed(deployed: &Rules, input: &Input) -> Result<Rules, Diagnostic> {
@@ -81,11 +118,8 @@ fn narrowed(deployed: &Rules, input: &Input) -> Result<Rules, Diagnostic> {
     Ok(rules)
 }
 
-/// The seal's file list stands in for one that is too long. With no seal, the answer is the only list there is.
-fn fitted(mut report: Report) -> Report {
+fn is_too_long(report: &Report) -> bool {
+    // No file takes fewer than 32 bytes, which spares a long list from being turned into JSON to find out.
     let has_too_many = report.files.as_ref().is_some_and(|files| files.len() > MAX_ANSWER_BYTES / 32);
-    if report.seal.is_some() && (has_too_many || report.to_json().len() > MAX_ANSWER_BYTES) {
-        report.files = None;
-    }
-    report
+    has_too_many || report.to_json().len() > MAX_ANSWER_BYTES
 }

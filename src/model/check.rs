@@ -2,10 +2,11 @@
 
 use arrayvec::ArrayString;
 use serde::{Deserialize, Serialize};
-use strum::{Display, EnumIter, IntoEnumIterator};
+use strum::Display;
 
 /// Each has its rule under `judge/checks/`, and a heading in `docs/checks.md`. Findings are listed in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display, EnumIter)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
+#[cfg_attr(test, derive(strum::EnumIter))]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub(crate) enum Check {
@@ -50,8 +51,9 @@ pub(crate) enum Class {
 }
 
 impl Check {
+    #[cfg(test)]
     pub(crate) fn all() -> impl Iterator<Item = Self> + Clone {
-        Self::iter().filter(|check| !matches!(check, Self::Unknown(_)))
+        <Self as strum::IntoEnumIterator>::iter().filter(|check| !matches!(check, Self::Unknown(_)))
     }
 
     pub(crate) fn class(self) -> Class {

@@ -1,4 +1,4 @@
-//! Findings, and the rule that turns them into a verdict.
+//! What the checks found.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::{Entry, IntoValues};
@@ -6,6 +6,7 @@ use std::collections::btree_map::{Entry, IntoValues};
 use serde::{Deserialize, Serialize};
 
 use super::check::{Check, Class};
+use super::error::Error;
 use crate::model::report::Verdict;
 use crate::model::text::{clip, counted};
 
@@ -76,6 +77,21 @@ impl Findings {
         self.add_tally(check, &Tally { count: 1, examples: Vec::new() }, |_| message.as_ref().to_owned());
     }
 
+    /// Adds a `cannot-verify`. `cause` is a short name that findings with the same cure share.
+    pub(crate) fn add_gap(&mut self, cause: &str, message: impl AsRef<str>) {
+        let (message, cause) = (clip(message.as_ref(), MAX_MESSAGE_BYTES), Some(clip(cause, MAX_EXAMPLE_BYTES)));
+        self.merge(Finding { check: Check::CannotVerify, message, count: 1, examples: Vec::new(), cause });
+    }
+
+    pub(crate) fn with_gap(mut self, cause: &str, message: impl AsRef<str>) -> Self {
+        self.add_gap(cause, message);
+        self
+    }
+
+    pub(crate) fn with_error(self, error: &Error) -> Self {
+        self.with_gap(error.cause(), error.to_string())
+    }
+
     /// Adds nothing if the tally is empty.
     pub(crate) fn add_tally(&mut self, check: Check, tally: &Tally, message: impl FnOnce(&Tally) -> String) {
         if tally.count > 0 {
@@ -119,11 +135,9 @@ impl Findings {
         self.0.keys().copied()
     }
 
-    /// `forged` takes two independent signals, so that no one wrong setting or belief can remove a manifest.
-    pub(crate) fn verdict(&self, written_after_completion: bool) -> Verdict {
-        if written_after_completion && self.has_class(Class::Origin) && self.has_class(Class::Contents) {
-            Verdict::Forged
-        } else if self.checks().any(|check| check.class() != Class::Routine) {
+    /// The verdict on anything but a forgery. `judge/forgery.rs` has the rule for that.
+    pub(crate) fn verdict(&self) -> Verdict {
+        if self.checks().any(|check| check.class() != Class::Routine) {
             Verdict::Untrusted
         } else if self.is_empty() {
             Verdict::Trusted

@@ -5,9 +5,21 @@ use serde::{Deserialize, Serialize};
 use crate::Time;
 use crate::model::uri::S3Uri;
 
+const CANARY: &str = "_manifest-guard/canary";
+
 /// The one key that the canary's role can write.
 pub(crate) fn canary_uri(watched: &S3Uri) -> S3Uri {
-    watched.join("_manifest-guard/canary")
+    watched.join(CANARY)
+}
+
+/// The location that a canary's key is in.
+pub(crate) fn watched_by(canary: &S3Uri) -> Option<S3Uri> {
+    S3Uri::parse(canary.as_str().strip_suffix(CANARY)?)
+}
+
+/// A location as the value of a metric's dimension, which CloudWatch takes only in ASCII.
+pub(crate) fn location_dimension(watched: &S3Uri) -> String {
+    percent_encoding::utf8_percent_encode(watched.as_str(), percent_encoding::CONTROLS).to_string()
 }
 
 /// The `Location` of the `Heartbeat` metric. CloudWatch takes only ASCII in a dimension.

@@ -14,7 +14,7 @@ use super::uri::{S3Uri, file_name};
 pub(crate) const MANIFEST_SUFFIX: &str = "-manifest.csv";
 const METADATA_SUFFIX: &str = ".metadata";
 const SELECT_RESULT_SUFFIXES: [&str; 2] = [".csv", ".txt"];
-const CTAS_FOLDER: &str = "tables";
+const CTAS_FOLDER: &str = "/tables/";
 
 /// What an object is, going by its key alone.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,11 +22,10 @@ pub(crate) enum KeyType {
     /// Any `*-manifest.csv`, even one whose name is no query id.
     Manifest,
     SelectResult(QueryId),
-    /// The column types beside a SELECT result.
-    SelectMetadata,
-    /// `<query id>.metadata`, which Athena writes even when an INSERT writes no manifest.
+    /// The `.metadata` beside a result. Athena writes one even when an INSERT writes no manifest.
     Metadata(QueryId),
-    DataFile(EngineId),
+    /// A file with an engine id in its name.
+    DataFile,
     Other,
 }
 
@@ -37,19 +36,18 @@ impl KeyType {
         }
         // Inside the folder of a CTAS, a reader of the table takes any file for data.
         if let Some(named) = Self::named_after_a_query(uri.file_name())
-            && !is_inside_a_table_folder(uri)
+            && table_folder_name(uri.as_str()).is_none()
         {
             return named;
         }
-        EngineId::of(uri.as_str()).map_or(Self::Other, Self::DataFile)
+        if EngineId::of(uri.as_str()).is_some() { Self::DataFile } else { Self::Other }
     }
 
     fn named_after_a_query(name: &str) -> Option<Self> {
         let (stem, suffix) = name.split_at(name.find('.')?);
         let id = QueryId::parse(stem)?;
         match suffix.strip_suffix(METADATA_SUFFIX) {
-            Some("") => Some(Self::Metadata(id)),
-            Some(rest) => SELECT_RESULT_SUFFIXES.contains(&rest).then_some(Self::SelectMetadata),
+            Some(rest) => (rest.is_empty() || SELECT_RESULT_SUFFIXES.contains(&rest)).then_some(Self::Metadata(id)),
             None => SELECT_RESULT_SUFFIXES.contains(&suffix).then_some(Self::SelectResult(id)),
         }
     }
@@ -70,9 +68,10 @@ pub(crate) fn query_id(uri: &S3Uri) -> Option<QueryId> {
     QueryId::parse(suffixes.find_map(|suffix| name.strip_suffix(suffix))?)
 }
 
-/// The `.metadata` object beside a manifest.
-pub(crate) fn metadata_of(manifest: &S3Uri) -> Option<S3Uri> {
-    S3Uri::parse(&[manifest.as_str().strip_suffix(MANIFEST_SUFFIX)?, METADATA_SUFFIX].concat())
+/// The `.metadata` object beside a manifest or a SELECT result.
+pub(crate) fn metadata_of(result: &S3Uri) -> Option<S3Uri> {
+    let stem = result.as_str().strip_suffix(MANIFEST_SUFFIX).unwrap_or(result.as_str());
+    S3Uri::parse(&[stem, METADATA_SUFFIX].concat())
 }
 
 /// `<OutputLocation>/`, where a CTAS writes by default, if the key has the shape of a CTAS's manifest.
@@ -82,21 +81,20 @@ pub(crate) fn table_folder(manifest: &S3Uri) -> Option<S3Uri> {
 
 /// Whether this is `…/tables/<query id>/`.
 pub(crate) fn is_table_folder(folder: &S3Uri) -> bool {
-    folders_upward(folder).next().is_some_and(names_a_table_folder)
+    table_folder_name(folder.as_str()).is_some_and(|name| folder.as_str().ends_with(&format!("/{name}/")))
 }
 
-fn is_inside_a_table_folder(uri: &S3Uri) -> bool {
-    folders_upward(uri).any(names_a_table_folder)
+/// The query id in `…/tables/<query id>/…`, if `uri` is in such a folder.
+fn table_folder_name(uri: &str) -> Option<&str> {
+    let after_each = uri.rmatch_indices(CTAS_FOLDER).map(|(start, _)| &uri[start + CTAS_FOLDER.len()..]);
+    after_each.filter_map(|rest| Some(rest.split_once('/')?.0)).find(|name| QueryId::is_valid(name))
 }
 
-/// The name of each folder above `uri`, with its parent's name.
-fn folders_upward(uri: &S3Uri) -> impl Iterator<Item = (&str, &str)> {
-    let folders = || uri.key().rsplit('/').skip(1);
-    folders().zip(folders().skip(1))
-}
-
-fn names_a_table_folder((name, parent): (&str, &str)) -> bool {
-    parent == CTAS_FOLDER && QueryId::parse(name).is_some()
+/// The id that a data file's key shares with the keys of its query's other files. In the folder of a CTAS that is the
+/// query id, which is known before the manifest is read. Elsewhere it is the engine id.
+pub(crate) fn id_shared_by_files(file: &str) -> Option<&str> {
+    let engine_id = EngineId::find_in(file)?;
+    Some(table_folder_name(file).unwrap_or(engine_id))
 }
 
 /// `<folder><engine id>`, which all of a query's files in that folder start with. The files of a bucketed table have

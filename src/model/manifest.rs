@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::model::finding::Tally;
 use crate::model::query::EngineId;
-use crate::model::uri::{self};
+use crate::model::uri::{self, S3Uri};
 
 pub(crate) const MAX_BYTES: u64 = 64 << 20;
 pub(crate) const MAX_LINES: usize = 1_000_000;
@@ -62,7 +62,7 @@ impl Manifest {
         let (mut entries, mut start) = (Vec::new(), 0);
         for (number, line) in (1..).zip(text.split('\n')) {
             let end = start + line.len() as u32;
-            if let Some(cause) = fault(line, number) {
+            if let Some(cause) = why_malformed(line, number) {
                 self.first_fault.get_or_insert_with(|| format!("line {number} {cause}"));
                 self.malformed.add(line);
             } else if !line.is_empty() {
@@ -85,10 +85,6 @@ impl Manifest {
 
     pub(crate) fn bytes(&self) -> &Bytes {
         &self.bytes
-    }
-
-    pub(crate) fn text(&self) -> &str {
-        &self.text
     }
 
     /// How many distinct entries there are.
@@ -120,8 +116,17 @@ impl Manifest {
         self.sorted.partition_point(|entry| entry.of(&self.text) < uri)
     }
 
+    /// The rank of `uri`, if it is an entry.
+    pub(crate) fn rank_of(&self, uri: &str) -> Option<usize> {
+        Some(self.rank(uri)).filter(|&rank| self.at_rank(rank) == Some(uri))
+    }
+
     pub(crate) fn lists(&self, uri: &str) -> bool {
-        self.at_rank(self.rank(uri)) == Some(uri)
+        self.rank_of(uri).is_some()
+    }
+
+    pub(crate) fn lists_any_under(&self, prefix: &S3Uri) -> bool {
+        self.at_rank(self.rank(prefix.as_str())).is_some_and(|entry| prefix.holds(entry))
     }
 }
 
@@ -146,7 +151,7 @@ fn line_number(start: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', start).count() + 1
 }
 
-fn fault(line: &str, number: usize) -> Option<&'static str> {
+fn why_malformed(line: &str, number: usize) -> Option<&'static str> {
     Some(match uri::split(line) {
         _ if line.is_empty() => return None,
         _ if line.contains('\r') => "has a carriage return (CR)",

@@ -84,7 +84,20 @@ pub(crate) struct Object {
     pub encryption: Encryption,
     /// Absent if the object is larger than the reader would take.
     pub body: Option<Bytes>,
+    /// If the guard put this object here, the fingerprint of the forgery that it replaced.
+    pub restored_over: Option<String>,
 }
+
+impl Object {
+    /// Tells this object from others at its key more exactly than the ETag alone does.
+    pub(crate) fn fingerprint(&self) -> String {
+        let (etag, version) = (self.etag.as_str(), self.version.as_deref().unwrap_or_default());
+        Digest::of(format!("{etag} {version} {}", self.modified.timestamp())).as_str()[..32].to_owned()
+    }
+}
+
+/// The id of a version that was written while versioning was off or suspended. The next such write replaces it.
+pub(crate) const NULL_VERSION: &str = "null";
 
 /// A row of a listing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +106,34 @@ pub(crate) struct Listed {
     pub etag: ETag,
     pub size: u64,
     pub modified: Time,
+    /// Present in a listing of versions.
+    pub version: Option<Version>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub id: String,
+    pub is_latest: bool,
+}
+
+impl Listed {
+    /// Whether a reader of the key gets this version.
+    pub(crate) fn is_current(&self) -> bool {
+        self.version.as_ref().is_none_or(|version| version.is_latest)
+    }
+
+    /// Whether S3 keeps this version when the key is written again.
+    pub(crate) fn is_versioned(&self) -> bool {
+        self.version.as_ref().is_some_and(|version| version.id != NULL_VERSION)
+    }
+}
+
+/// What a versioned bucket holds for one key.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct KeyVersions {
+    /// The newest comes first.
+    pub versions: Vec<Listed>,
+    pub has_delete_marker: bool,
 }
 
 /// A file of a query's result, to be read with `If-Match`.

@@ -41,7 +41,7 @@ pub(crate) enum Verdict {
     Forged,
 }
 
-/// What the guard set out to do, or that it could not.
+/// What the guard did to the object, or that it could not.
 #[derive(
     Clone,
     Copy,
@@ -118,7 +118,7 @@ pub(crate) enum NotChecked {
     Completeness,
 }
 
-/// Marks a report that the canary caused.
+/// Marks a report that a test of the deployment caused.
 #[derive(
     Clone,
     Copy,
@@ -140,6 +140,8 @@ pub(crate) enum NotChecked {
 pub(crate) enum Test {
     Heartbeat,
     Alert,
+    /// The forgery that `selftest --query` makes of its own table.
+    Selftest,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -159,11 +161,14 @@ pub(crate) struct Report {
     pub findings: Vec<Finding>,
     pub not_checked: Vec<NotChecked>,
     pub evidence: Option<S3Uri>,
-    /// How long the object was in place until the guard set out to remove it.
+    /// How long the object was in place until the guard had undone it.
     pub exposed_seconds: Option<f64>,
     pub seal: Option<SealLinks>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Vec<DataFile>>,
+    /// The guard found this object in place, and someone else replaced or deleted it before the guard was seen to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub superseded: bool,
     /// From `verify`: there is no answer yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub retryable: bool,
@@ -196,6 +201,19 @@ pub(crate) struct QuerySummary {
     pub location: Option<S3Uri>,
 }
 
+impl From<&Query> for QuerySummary {
+    fn from(query: &Query) -> Self {
+        Self {
+            id: Some(query.id.clone()),
+            workgroup: Some(query.workgroup.clone()),
+            state: Some(query.state),
+            completed: Some(query.completed),
+            table: query.table.clone(),
+            location: query.locations.first().cloned(),
+        }
+    }
+}
+
 /// Where a trusted manifest's immutable copy and file list are. Step Functions wants bucket and key apart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SealLinks {
@@ -206,68 +224,55 @@ pub(crate) struct SealLinks {
     pub files_key: String,
 }
 
-/// What a report is made from.
-pub(crate) struct Draft<'a> {
-    pub uri: Option<&'a S3Uri>,
-    pub write: Option<&'a Write>,
-    pub query: Option<&'a Query>,
-    pub findings: Findings,
-    pub action: Action,
-}
-
-impl<'a> Draft<'a> {
-    /// A report on one request, with no word of a query.
-    pub(crate) fn on(uri: &'a S3Uri, write: Option<&'a Write>, findings: Findings) -> Self {
-        Self { uri: Some(uri), write, query: None, findings, action: Action::None }
-    }
-
-    pub(crate) fn verdict(&self) -> Verdict {
-        let is_late = self.write.zip(self.query).is_some_and(|(write, query)| write.time() > query.completed);
-        self.findings.verdict(is_late)
-    }
-
-    pub(crate) fn report(self, now: Time) -> Report {
-        let (verdict, uri, write, query) = (self.verdict(), self.uri, self.write, self.query);
-        let mut report = Report {
+impl Report {
+    /// A report on a key or a query, and on no request in particular.
+    pub(crate) fn new(uri: Option<&S3Uri>, query: Option<&Query>, findings: Findings, now: Time) -> Self {
+        let mut report = Self {
             schema: SCHEMA,
             id: String::new(),
-            verdict,
-            action: self.action,
+            verdict: findings.verdict(),
+            action: Action::None,
             time: now,
             object: Subject {
                 bucket: uri.map(|uri| uri.bucket().to_owned()),
                 key: uri.map(|uri| uri.key().to_owned()),
-                etag: write.and_then(|write| write.etag.clone()),
-                version_id: write.and_then(|write| write.version.clone()),
-                sha256: None,
+                ..Subject::default()
             },
-            event: write.map(|write| write.request.clone()).unwrap_or_default(),
+            event: Request::default(),
             original: None,
-            query: QuerySummary {
-                id: query.map(|query| query.id.clone()).or_else(|| keys::query_id(uri?)),
-                workgroup: query.map(|query| query.workgroup.clone()),
-                state: query.map(|query| query.state),
-                completed: query.map(|query| query.completed),
-                table: query.and_then(|query| query.table.clone()),
-                location: query.and_then(|query| query.locations.first().cloned()),
+            query: match query {
+                Some(query) => QuerySummary::from(query),
+                None => QuerySummary { id: uri.and_then(keys::query_id), ..QuerySummary::default() },
             },
-            findings: self.findings.into_iter().collect(),
+            findings: findings.into_iter().collect(),
             not_checked: Vec::new(),
             evidence: None,
             exposed_seconds: None,
             seal: None,
             files: None,
+            superseded: false,
             retryable: false,
             no_manifest: false,
             more_held_back: false,
             test: None,
         };
-        report.identify(write.map(|write| &write.sequencer));
+        report.identify(None);
         report
     }
-}
 
-impl Report {
+    /// Makes this a report on one request.
+    pub(crate) fn on_request(mut self, sequencer: &Sequencer, request: Request) -> Self {
+        self.event = request;
+        self.identify(Some(sequencer));
+        self
+    }
+
+    pub(crate) fn on_write(mut self, write: &Write) -> Self {
+        (self.object.etag, self.object.version_id) = (Some(write.etag.clone()), write.version.clone());
+        self.on_request(&write.sequencer, write.request())
+    }
+
+    /// Sets the id. Call it again after any change to the verdict, the action or the checks.
     pub(crate) fn identify(&mut self, write: Option<&Sequencer>) {
         let subject = self.uri().map(|uri| uri.to_string()).or_else(|| self.query.id.as_ref().map(QueryId::to_string));
         let (write, checks) = (write.map_or("", Sequencer::as_str), self.checks().join(","));
@@ -285,6 +290,15 @@ impl Report {
 
     pub(crate) fn has(&self, check: Check) -> bool {
         self.checks().contains(&check)
+    }
+
+    pub(crate) fn shows_tampering(&self) -> bool {
+        self.checks().any(Check::is_sign_of_tampering)
+    }
+
+    /// The cause of its `cannot-verify`, if it has one.
+    pub(crate) fn cause(&self) -> Option<&str> {
+        self.findings.iter().find_map(|finding| finding.cause.as_deref())
     }
 
     /// Whether people must hear of it.

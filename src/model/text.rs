@@ -1,5 +1,7 @@
 //! Making a stranger's text safe to show, and short enough to send.
 
+use std::borrow::Cow;
+
 /// Spells out every character that could move a cursor, break a line, reorder text or hide in it.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
@@ -15,7 +17,29 @@ pub(crate) fn printable(text: &str) -> String {
 
 pub(crate) fn is_unprintable(character: char) -> bool {
     character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+        || matches!(character,
+            // These reorder text, break a line or have no width.
+            '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}'
+            // Unicode's tags can spell a whole hidden message.
+            | '\u{e0000}'..='\u{e007f}')
+}
+
+/// The same JSON, with an escape for each unprintable character that JSON itself leaves as it is.
+pub(crate) fn printable_json(json: &str) -> Cow<'_, str> {
+    let needs_escape = |character: char| character > '~' && is_unprintable(character);
+    if !json.contains(needs_escape) {
+        return Cow::Borrowed(json);
+    }
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        if needs_escape(character) {
+            escaped.extend(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
 }
 
 /// Cuts `text` so that it takes at most `limit` bytes, and an ellipsis, as JSON inside JSON: the form of an alert.

@@ -22,6 +22,11 @@ pub(crate) fn split(text: &str) -> Option<(&str, &str)> {
     (is_bucket(bucket) && key.len() <= MAX_KEY_BYTES).then_some((bucket, key))
 }
 
+/// `bucket/key`, as it stands in an ARN.
+pub(crate) fn without_scheme(uri: &str) -> Option<&str> {
+    uri.strip_prefix(SCHEME)
+}
+
 /// Buckets made before 2018 can have capitals and underscores.
 pub(crate) fn is_bucket(name: &str) -> bool {
     (1..=255).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))

@@ -65,6 +65,9 @@ impl Summary {
     fn of_test(report: &Report, test: Test, links: &Links) -> Self {
         let meaning = match test {
             Test::Alert => "someone ran `manifest-guard selftest --test-alert`, and alerts do reach you here",
+            Test::Selftest => {
+                "`manifest-guard selftest --query` overwrote the manifest of its own table, and the guard noticed"
+            }
             Test::Heartbeat => "the canary's write reached the guard",
         };
         let title = links.title(&format!("TEST {test}, nothing is wrong"));

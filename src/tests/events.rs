@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::guard::event::{self, EventType};
+use crate::model::object::ETag;
 use crate::model::record::Sequencer;
 
 pub(super) fn s3_event(key: &str) -> Value {
@@ -17,13 +18,13 @@ fn kinds(changes: &[(&str, Value)]) -> Result<Vec<EventType>, String> {
         *body.pointer_mut(&format!("/Records/0/{path}")).unwrap() = value.clone();
     }
     let events = event::parse(&body.to_string()).map_err(|error| error.to_string())?;
-    Ok(events.iter().map(|event| event.kind).collect())
+    Ok(events.iter().map(|event| event.kind.clone()).collect())
 }
 
 #[test]
 fn kinds_of_s3_event() {
     let (name, version) = (|name| ("eventName", json!(name)), ("s3/object/versionId", json!("v1")));
-    assert_eq!(kinds(&[]), Ok(vec![EventType::Created { size: 3 }]));
+    assert_eq!(kinds(&[]), Ok(vec![EventType::Created { etag: ETag::new("e"), version: None, size: Some(3) }]));
     assert_eq!(kinds(&[name("ObjectRemoved:Delete")]), Ok(vec![EventType::Removed]));
     assert_eq!(kinds(&[name("ObjectRemoved:Delete"), version.clone()]), Ok(vec![EventType::VersionRemoved]));
     assert_eq!(kinds(&[name("ObjectRemoved:DeleteMarkerCreated"), version]), Ok(vec![EventType::Removed]));
@@ -56,5 +57,5 @@ fn what_is_no_event_says_why() {
 fn sequencers_are_compared_as_numbers() {
     let order = |hex| Sequencer::parse(hex).unwrap();
     assert!(order("00ff") == order("FF") && order("FF") < order("0100"));
-    assert!(order(&"F".repeat(40)) < Sequencer::unsequenced("0"));
+    assert!(order(&"F".repeat(40)) < Sequencer::stand_in("0"));
 }

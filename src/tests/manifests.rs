@@ -67,6 +67,6 @@ fn a_target_is_taken_as_people_paste_it() {
     for text in [format!(" {ID}\r"), format!("\"{ID}\""), ID.to_uppercase(), format!("\u{feff}{ID}")] {
         assert_eq!(text.parse::<Target>().unwrap().to_string(), ID);
     }
-    assert!(matches!("s3://b/x-manifest.csv".parse(), Ok(Target::Manifest(_))));
+    assert!(matches!("s3://b/x-manifest.csv".parse(), Ok(Target::Result(_))));
     assert!(["", "None", &ID[1..], "s3://b/data.parquet"].iter().all(|text| text.parse::<Target>().is_err()));
 }

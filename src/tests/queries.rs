@@ -18,6 +18,7 @@ fn execution(sql: &str) -> Execution {
         manifest: Some("s3://r/out-manifest.csv".into()),
         encryption: None,
         kms_key: None,
+        engine_version: None,
     }
 }
 
@@ -67,13 +68,49 @@ fn kinds_and_tables() {
     assert_eq!(of("CREATE TABLE IF NOT EXISTS d.\"a b\" AS SELECT 1", None), (StatementKind::Ctas, "d.a b".into()));
     assert_eq!(
         of("CREATE TABLE t WITH (table_type = 'iceberg') AS SELECT 1", None),
-        (StatementKind::NoManifest, "t".into())
+        (StatementKind::NoResult, "t".into())
     );
-    assert_eq!(of("CREATE TABLE \"s3tablescatalog/b\".d.t AS SELECT 1", None).0, StatementKind::NoManifest);
+    assert_eq!(of("CREATE TABLE \"s3tablescatalog/b\".d.t AS SELECT 1", None).0, StatementKind::NoResult);
     assert_eq!(of("INSERT INTO d.t (a) SELECT 1", None), (StatementKind::Insert, "d.t".into()));
     assert_eq!(of("EXECUTE p", Some("UNLOAD")).0, StatementKind::Unload);
     assert_eq!(of("EXECUTE p", None).0, StatementKind::Unknown);
-    assert_eq!(of("MERGE INTO t USING s ON true", Some("MERGE")).0, StatementKind::NoManifest);
+    assert_eq!(of("MERGE INTO t USING s ON true", Some("MERGE")).0, StatementKind::NoResult);
+}
+
+#[test]
+fn the_sql_is_believed_before_the_substatement_type() {
+    let kind = |sql| ended(Execution { substatement: Some("CREATE_TABLE_AS_SELECT".into()), ..execution(sql) }).kind;
+    for sql in [
+        "OPTIMIZE t REWRITE DATA USING BIN_PACK",
+        "/* x */ vacuum t",
+        "COPY (SELECT 1) TO 's3://l/x.parquet'",
+        "CREATE TABLE t WITH (type = 'ICEBERG') AS SELECT 1",
+    ] {
+        assert_eq!(kind(sql), StatementKind::NoResult, "{sql}");
+    }
+    assert_eq!(kind("INSERT INTO t SELECT 1"), StatementKind::Insert);
+}
+
+#[test]
+fn a_statement_with_no_manifest_has_a_result_only_if_it_writes_one() {
+    let (own, other) = (execution("").id, "00000000-1111-4222-8333-444455556666");
+    let of = |sql, substatement: &str, name: Option<String>| {
+        let output_location = name.map(|name| format!("s3://r/{name}"));
+        let query = ended(Execution {
+            manifest: None,
+            output_location,
+            substatement: Some(substatement.into()),
+            ..execution(sql)
+        });
+        (query.kind, query.reused_a_result())
+    };
+    assert_eq!(of("SELECT 1", "SELECT", Some(format!("{own}.csv"))), (StatementKind::Select, false));
+    assert_eq!(of("SELECT 1", "SELECT", Some(format!("{other}.csv"))), (StatementKind::Select, true));
+    assert_eq!(of("SHOW TABLES", "SHOW_TABLES", Some(format!("{own}.txt"))), (StatementKind::Select, false));
+    assert_eq!(of("UPDATE t SET a = 1", "SELECT", Some(format!("{own}.csv"))), (StatementKind::NoResult, false));
+    assert_eq!(of("EXECUTE p", "DELETE", Some(format!("{own}.csv"))), (StatementKind::NoResult, false));
+    assert_eq!(of("SELECT 1", "SELECT", None), (StatementKind::NoResult, false));
+    assert_eq!(of("SELECT 1", "SELECT", Some("rows.csv".into())), (StatementKind::Unknown, false));
 }
 
 #[test]

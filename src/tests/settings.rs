@@ -1,8 +1,7 @@
 use crate::config::{self, ListMatch, Mode, Rules, Settings};
 use crate::guard::Deployment;
 use crate::model::arn::Arn;
-use crate::model::principal::{PrincipalId, Request};
-use crate::model::record::{Sequencer, Write};
+use crate::model::principal::{Identity, PrincipalId, Requester};
 use crate::model::uri::S3Uri;
 
 fn settings(changes: &[(&str, &str)]) -> Settings {
@@ -57,17 +56,28 @@ fn any_other_mistake_is_named() {
 }
 
 #[test]
+fn a_data_location_can_name_its_buckets_owner() {
+    let owner = |text| {
+        let owners = config::BucketOwners::read(&settings(&[(config::DATA_LOCATIONS, text)]), "111122223333");
+        owners.map(|owners| owners.of("lake").to_owned()).map_err(|bad| bad.problem)
+    };
+    for text in ["s3://lake/=444455556666", "lake = 4444-5555-6666", "s3://lake/dt=1/=444455556666, s3://other/"] {
+        assert_eq!(owner(text).unwrap(), "444455556666", "{text}");
+    }
+    for text in ["s3://lake/", "s3://lake/dt=2027", "s3://lake/account=444455556666/"] {
+        assert_eq!(owner(text).unwrap(), "111122223333", "{text}");
+    }
+    assert!(owner("s3://lake/account=444455556666").unwrap_err().contains("ambiguous"));
+    assert!(owner("s3://lake/=4444").unwrap_err().contains("12 digits"));
+    assert!(owner("s3://lake/a/=444455556666,s3://lake/b/=777788889999").unwrap_err().contains("two owners"));
+}
+
+#[test]
 fn who_is_listed() {
     let list_match = |rules: &Rules, role: &str, key| {
-        let arn = Some(format!("arn:aws:iam::111122223333:role/{role}"));
-        let request = Request {
-            principal: Some(PrincipalId::new("AWS:AROAX000000000000001:s")),
-            arn: arn.as_deref().and_then(Arn::parse),
-            ..Request::default()
-        };
-        let write =
-            Write { sequencer: Sequencer::unsequenced(""), request, looked_up: true, etag: None, version: None };
-        rules.list_match(&write, &S3Uri::new("results", key)) == ListMatch::Listed
+        let identity = Identity::Arn(Arn::parse(&format!("arn:aws:iam::111122223333:role/{role}")).unwrap());
+        let requester = Requester { identity, ..Requester::new(PrincipalId::new("AWS:AROAX000000000000001:s")) };
+        rules.list_match(&requester, &S3Uri::new("results", key)) == ListMatch::Listed
     };
     let list = "arn:aws:iam::111122223333:role/aws-reserved/*/AWSReservedSSO_Data_*, arn:aws:iam::999999999999:role/etl,\
                 results/team=a = arn:aws:iam::111122223333:role/a=b";

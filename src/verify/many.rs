@@ -1,77 +1,58 @@
 //! Many targets as one job: they share one wait, and Athena is asked about them in batches.
 
+use std::collections::HashMap;
+
 use futures_util::{Stream, StreamExt, stream};
 use itertools::Itertools;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout};
 
-use super::{ATHENA_IS_SLOW, Target, Verifier};
+use super::{Known, Reply, Target, Verifier};
 use crate::aws::ATHENA_BATCH;
-use crate::aws::pace::Pace;
-use crate::model::error::Fact;
-use crate::model::query::{Query, QueryId, QueryStatus};
-use crate::model::report::Report;
+use crate::model::manifest::MAX_BYTES;
 
 const BATCHES_AHEAD: usize = 3;
 const AT_ONCE: usize = 64;
-/// Of the targets that ask Athena for themselves, and may go on to poll it.
-const ASKING_AT_ONCE: usize = 8;
-/// Single calls answer sooner, and this many need not wait for their pace.
-const TOO_FEW_FOR_A_BATCH: usize = 4;
 
-pub(crate) struct Many<'a> {
-    verifier: Verifier<'a>,
-    targets: &'a [Target],
-    deadline: Instant,
-    batches: Pace,
-    single_calls: Pace,
-    askers: Semaphore,
+impl Verifier<'_> {
+    /// One reply for each target, in their order. A target that is given twice is verified once.
+    pub(crate) fn verify_all<'t>(&'t self, targets: &'t [Target]) -> impl Stream<Item = Reply> + 't {
+        let distinct = targets.iter().unique().collect_vec();
+        let manifest_bytes = MAX_BYTES / distinct.len().clamp(1, AT_ONCE) as u64;
+        let describe = move |batch: Vec<&'t Target>| async move {
+            let ids = batch.iter().filter_map(|target| target.query_id()).unique().collect_vec();
+            let ended = self.queries.ended_among(&ids).await;
+            stream::iter(batch).map(move |target| {
+                let query = ended.iter().find(|query| Some(&query.id) == target.query_id().as_ref());
+                (target, Known::new(query.cloned().map(Some), manifest_bytes))
+            })
+        };
+        let batches = distinct.chunks(ATHENA_BATCH).map(<[_]>::to_vec).collect_vec();
+        let described = stream::iter(batches).map(describe).buffered(BATCHES_AHEAD).flatten();
+        let replies =
+            described.map(move |(target, known)| async move { (target, self.verify_knowing(target, known).await) });
+
+        let mut repeater = Repeater { rest: targets, uses_left: targets.iter().counts(), replies: HashMap::new() };
+        replies.buffered(AT_ONCE).flat_map(move |(target, reply)| stream::iter(repeater.ready_after(target, reply)))
+    }
 }
 
-impl<'a> Many<'a> {
-    /// The wait starts now.
-    pub(crate) fn new(verifier: Verifier<'a>, targets: &'a [Target]) -> Self {
-        let expected_bytes = verifier.expected_bytes / targets.len().clamp(1, AT_ONCE) as u64;
-        Self {
-            verifier: Verifier { expected_bytes, ..verifier },
-            targets,
-            deadline: Instant::now() + verifier.wait,
-            batches: Pace::of_batches(),
-            single_calls: Pace::of_single_calls(),
-            askers: Semaphore::new(ASKING_AT_ONCE),
-        }
-    }
+/// Gives a reply again for each repeat of its target, and keeps it no longer than that.
+struct Repeater<'t> {
+    rest: &'t [Target],
+    uses_left: HashMap<&'t Target, usize>,
+    replies: HashMap<&'t Target, Reply>,
+}
 
-    /// In the order of the targets.
-    pub(crate) fn reports(&self) -> impl Stream<Item = Report> {
-        let described = async |targets: &'a [Target]| {
-            let ended = self.ended(&targets.iter().filter_map(Target::query_id).unique().collect_vec()).await;
-            let query = move |id| ended.iter().find(|query| query.id == id).cloned();
-            stream::iter(targets).map(move |target| (target, target.query_id().and_then(&query)))
-        };
-        let described = stream::iter(self.targets.chunks(ATHENA_BATCH)).map(described).buffered(BATCHES_AHEAD);
-        described.flatten().map(|(target, query)| self.verify(target, query)).buffered(AT_ONCE)
-    }
-
-    /// The queries that one batch shows to have ended. Each of the others is asked about alone, which tells why not.
-    async fn ended(&self, ids: &[QueryId]) -> Vec<Query> {
-        if ids.len() <= TOO_FEW_FOR_A_BATCH {
-            return Vec::new();
+impl<'t> Repeater<'t> {
+    fn ready_after(&mut self, target: &'t Target, reply: Reply) -> Vec<Reply> {
+        self.replies.insert(target, reply);
+        let mut ready = Vec::new();
+        while let [next, rest @ ..] = self.rest
+            && self.replies.contains_key(next)
+        {
+            let uses_left = self.uses_left.entry(next).and_modify(|uses| *uses -= 1).or_default();
+            ready.extend(if *uses_left == 0 { self.replies.remove(next) } else { self.replies.get(next).cloned() });
+            self.rest = rest;
         }
-        self.batches.wait().await;
-        let Ok(Ok(answers)) = timeout(ATHENA_IS_SLOW, self.verifier.gatherer.cloud.athena.executions(ids)).await else {
-            return Vec::new();
-        };
-        answers.into_iter().filter_map(|answer| QueryStatus::from(answer.ok()??).ended()).collect()
-    }
-
-    async fn verify(&self, target: &Target, query: Option<Query>) -> Report {
-        let mut _turn = None;
-        if query.is_none() {
-            _turn = self.askers.acquire().await.ok();
-            self.single_calls.wait().await;
-        }
-        let wait = self.deadline.saturating_duration_since(Instant::now());
-        Verifier { wait, ..self.verifier }.verify(target, query.map(Fact::Known)).await
+        ready
     }
 }

@@ -1,223 +1,239 @@
-//! The read-time question: can this manifest be trusted now? Nothing here writes.
+//! The question at read time: can these rows be trusted now? Nothing here writes.
+//!
+//! `Verifier::verify` repeats one attempt, until nothing more can change its answer or the reader's wait is over.
 
 mod many;
+mod queries;
 pub(crate) mod scan;
+mod status;
 mod target;
 
-use std::pin::pin;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use futures_util::try_join;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
-pub(crate) use self::many::Many;
+use self::queries::QueryFinder;
+pub(crate) use self::status::{Reply, Status};
 pub(crate) use self::target::Target;
 use crate::config::{Rules, WATCH};
-use crate::gather::{Ask, Gatherer, Stage};
-use crate::judge::checks::origin;
-use crate::judge::{self, Facts, Reader};
-use crate::model::check::Check;
-use crate::model::error::{Error, Fact};
+use crate::gather::{self, ReaderRequest, Sources};
+use crate::judge::checks::{self, origin};
+use crate::judge::{self, Answer, Awaits, Reader, ReaderOptions};
+use crate::model::error::Error;
 use crate::model::finding::Findings;
+use crate::model::keys;
 use crate::model::manifest::MAX_BYTES;
-use crate::model::query::{Query, QueryId, QueryStatus, Running};
+use crate::model::query::{Query, QueryId, QueryStatus, Running, StatementKind};
 use crate::model::record::Record;
-use crate::model::report::{Action, Draft, Report, Verdict};
+use crate::model::report::{Report, Verdict};
 use crate::model::uri::S3Uri;
+use crate::vault::Stored;
 
 pub(crate) const DEFAULT_WAIT: Duration = Duration::from_secs(60);
-/// One look may take this long beyond the wait, which is enough for a manifest at the limit.
+/// One attempt may take this long beyond the wait, which is enough for a manifest at the limit.
 pub(crate) const GRACE: Duration = Duration::from_secs(45);
-const ATHENA_IS_SLOW: Duration = Duration::from_secs(1);
-const FIRST_PAUSE: Duration = Duration::from_millis(40);
-const POLL_AT_LEAST_EVERY: Duration = Duration::from_millis(250);
-const LOOK_AT_LEAST_EVERY: Duration = Duration::from_secs(4);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(40);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// While only the record is polled, a whole attempt is still made this often.
+const ATTEMPT_AT_LEAST_EVERY: Duration = Duration::from_secs(4);
 
-#[derive(Clone, Copy)]
 pub(crate) struct Verifier<'a> {
-    pub gatherer: &'a Gatherer,
-    pub rules: &'a Rules,
-    /// For the query to end, and for its seal.
-    pub wait: Duration,
-    /// Whether the caller acts on `no_manifest`, which makes it worth waiting out `wait` for a record.
-    pub allows_no_manifest: bool,
-    /// Whether the caller hands out the seal's URIs, which must then exist.
-    pub needs_seal_parts: bool,
-    /// For a look back at manifests that the guard never saw.
-    pub forgives_no_record: bool,
-    pub expected_bytes: u64,
+    sources: &'a Sources,
+    rules: &'a Rules,
+    options: ReaderOptions,
+    /// When to stop waiting for queries to end, and for their events.
+    deadline: Instant,
+    queries: QueryFinder<'a>,
 }
 
-/// A report, and what could still change it.
-struct Look(Report, Awaits);
+/// What is known of a target before an attempt.
+pub(crate) struct Known {
+    /// Athena's answer, if it is final. The inner `None` says that Athena does not know the query.
+    pub query: Option<Option<Query>>,
+    /// A wrong guess costs one more read.
+    pub manifest_bytes: u64,
+    /// The record as the last attempt found it.
+    record: Option<Record>,
+}
 
-enum Awaits {
-    Nothing,
-    /// Athena, or the end of an outage.
-    Time,
-    /// The guard, which will change this record from how it is here.
-    Record(Box<Record>),
+impl Known {
+    pub(crate) fn new(query: Option<Option<Query>>, manifest_bytes: u64) -> Self {
+        Self { query, manifest_bytes, record: None }
+    }
 }
 
 impl<'a> Verifier<'a> {
-    pub(crate) fn new(gatherer: &'a Gatherer, rules: &'a Rules, wait: Duration) -> Self {
-        Self {
-            gatherer,
-            rules,
-            wait,
-            allows_no_manifest: false,
-            needs_seal_parts: false,
-            forgives_no_record: false,
-            expected_bytes: MAX_BYTES,
-        }
+    /// The wait starts now, and all that this verifier is asked shares it.
+    pub(crate) fn new(sources: &'a Sources, rules: &'a Rules, options: ReaderOptions, wait: Duration) -> Self {
+        let deadline = Instant::now() + wait;
+        Self { sources, rules, options, deadline, queries: QueryFinder::new(sources, deadline) }
     }
 
-    /// `query` is Athena's answer, if the caller has it.
-    pub(crate) async fn verify(&self, target: &Target, mut query: Option<Fact<Query>>) -> Report {
-        let (deadline, mut pause) = (Instant::now() + self.wait, FIRST_PAUSE);
+    pub(crate) async fn verify(&self, target: &Target) -> Reply {
+        self.verify_knowing(target, Known::new(None, MAX_BYTES)).await
+    }
+
+    pub(crate) async fn verify_knowing(&self, target: &Target, mut known: Known) -> Reply {
+        let start = Instant::now();
         loop {
-            let look = timeout_at(deadline + GRACE, self.look(target, &mut query, deadline)).await;
-            let look = look.unwrap_or(Err(Error::Transient("AWS did not answer in time".into())));
-            let Look(report, awaits) = look.unwrap_or_else(|error| self.unanswered(target, query.as_ref(), error));
-            let next_look = deadline.min(Instant::now() + LOOK_AT_LEAST_EVERY);
-            match awaits {
-                _ if Instant::now() >= deadline => return report,
-                Awaits::Nothing => return report,
-                Awaits::Time => sleep_until(next_look.min(Instant::now() + pause)).await,
-                Awaits::Record(seen) => drop(timeout_at(next_look, self.until_changed(&seen)).await),
+            let began = Instant::now();
+            let attempt = timeout_at(self.deadline.max(began) + GRACE, self.attempt(target, &mut known)).await;
+            let (Answer { report, awaits }, error) = match attempt.unwrap_or_else(|_| Err(no_answer())) {
+                Ok(answer) => (answer, None),
+                Err(error) => (self.unanswered(target, &known, &error), Some(error)),
+            };
+            if awaits == Awaits::Nothing || Instant::now() >= self.deadline {
+                return Reply::new(report, error.as_ref(), &self.options);
             }
-            pause = (pause * 2).min(LOOK_AT_LEAST_EVERY);
+            // An answer is most likely to come soon. And a large result is not listed more than half of the time.
+            let pause = (start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            match (awaits, &known.record) {
+                (Awaits::Record, Some(seen)) => {
+                    let latest = self.deadline.min(Instant::now() + ATTEMPT_AT_LEAST_EVERY);
+                    let _ = timeout_at(latest, self.until_the_record_changes(seen, pause)).await;
+                }
+                _ => sleep_until(self.deadline.min(Instant::now() + pause.max(began.elapsed() / 2))).await,
+            }
         }
     }
 
-    /// Polls the record alone: a whole look would list every file each time.
-    async fn until_changed(&self, seen: &Record) {
-        let Some(vault) = &self.gatherer.vault else { return };
-        let mut pause = FIRST_PAUSE;
+    async fn attempt(&self, target: &Target, known: &mut Known) -> Result<Answer, Error> {
+        if known.query.is_none() {
+            known.query = match self.find_query(target.query_id()).await? {
+                Some(QueryStatus::Running(running)) => return self.still_running(target, running),
+                status => Some(status.and_then(QueryStatus::ended)),
+            };
+        }
+        let asked = known.query.clone().flatten();
+        let uri = match (target, &asked) {
+            (Target::Result(uri), _) => uri,
+            (Target::Query(_), None) => return Ok(self.refusal(target, None, origin::unknown_query())),
+            (Target::Query(_), Some(query)) => match self.key_to_look_at(query) {
+                Some(uri) => uri,
+                None => return Ok(judge::answer_without_a_key(query, self.reader(&self.options))),
+            },
+        };
+        self.must_be_watched(uri)?;
+        match asked.as_ref().filter(|query| query.reused_a_result()) {
+            Some(query) if query.result() == Some(uri) => self.judge_reused(target, query, uri, known).await,
+            _ => self.judge(uri, asked.as_ref(), self.options.clone(), known).await,
+        }
+    }
+
+    /// `query` is the one that wrote the result, if Athena knows it.
+    async fn judge(
+        &self,
+        uri: &S3Uri,
+        query: Option<&Query>,
+        mut options: ReaderOptions,
+        known: &mut Known,
+    ) -> Result<Answer, Error> {
+        let is_own_query = options.own_query.is_some();
+        let request =
+            ReaderRequest { uri, rules: self.rules, query, is_own_query, expected_bytes: known.manifest_bytes };
+        let identify_the_reader = async {
+            let Some(reader) = &mut options.own_query else { return Ok(()) };
+            self.sources.directory.identify(reader, |reader| self.rules.list_match(reader, uri)).await
+        };
+        let (gathered, ()) = try_join!(gather::for_reader(self.sources, request), identify_the_reader)?;
+        let facts = &gathered.facts;
+        if let Some(error) = facts.all_errors().next() {
+            return Err(error.clone());
+        }
+
+        let mut answer = judge::answer(facts, self.reader(&options));
+        if let Some(error) = facts.iam_error.as_ref().filter(|_| origin::only_awaits_iam(&answer.report)) {
+            return Err(error.clone());
+        }
+        if answer.report.verdict == Verdict::Trusted && facts.is_intact() {
+            let seal = facts.record.seal.as_ref().zip(self.sources.vault.as_ref());
+            answer.report.seal = seal.map(|(seal, vault)| vault.seal_links(uri, seal));
+        }
+        known.record = Some(gathered.stored.map_or_else(|| Record::new(uri.clone()), |stored| stored.record));
+        Ok(answer)
+    }
+
+    /// A reused result is judged by the query that wrote it, which the reader did not start.
+    async fn judge_reused(
+        &self,
+        target: &Target,
+        asked: &Query,
+        uri: &S3Uri,
+        known: &mut Known,
+    ) -> Result<Answer, Error> {
+        let findings = checks::of_outcome(asked).and(origin::of_workgroup(asked, self.rules));
+        if !findings.is_empty() {
+            return Ok(self.refusal(target, Some(asked), findings));
+        }
+        let writer = self.find_query(keys::query_id(uri)).await?.and_then(QueryStatus::ended);
+        let options = ReaderOptions { own_query: None, ..self.options.clone() };
+        let mut answer = self.judge(uri, writer.as_ref(), options, known).await?;
+        answer.report.query = asked.into();
+        Ok(answer)
+    }
+
+    async fn find_query(&self, id: Option<QueryId>) -> Result<Option<QueryStatus>, Error> {
+        match id {
+            Some(id) => self.queries.find(&id).await,
+            None => Ok(None),
+        }
+    }
+
+    /// An UPDATE names a `.csv` that it never writes, and needs no watched location to have written none.
+    fn key_to_look_at<'q>(&self, query: &'q Query) -> Option<&'q S3Uri> {
+        query
+            .result()
+            .filter(|uri| query.kind != StatementKind::NoResult || query.manifest.is_some() || self.rules.watches(uri))
+    }
+
+    fn must_be_watched(&self, uri: &S3Uri) -> Result<(), Error> {
+        if self.rules.watches(uri) { Ok(()) } else { Err(Error::Permanent(format!("{uri} is outside {WATCH}"))) }
+    }
+
+    /// Polls the record alone, since a whole attempt would list every file each time.
+    async fn until_the_record_changes(&self, seen: &Record, pause: Duration) {
+        let Some(vault) = &self.sources.vault else { return };
         loop {
-            sleep(pause).await;
-            pause = (pause * 5 / 4).min(POLL_AT_LEAST_EVERY);
-            let Ok(stored) = vault.load(&seen.uri).await else { return };
-            let orders =
-                |record: &Record| record.writes.iter().map(|write| write.sequencer.clone()).collect::<Vec<_>>();
-            let is_news =
-                |now: &Record| now.seal != seen.seal || now.reports != seen.reports || orders(now) != orders(seen);
-            if stored.is_some_and(|stored| is_news(&stored.record)) {
+            sleep(pause.min(LONGEST_PAUSE / 4)).await;
+            let is_news = |Stored { record, .. }: Stored| Record { waits: seen.waits.clone(), ..record } != *seen;
+            if vault.load(&seen.uri).await.map_or(true, |stored| stored.is_some_and(is_news)) {
                 return;
             }
         }
     }
 
-    async fn look(&self, target: &Target, query: &mut Option<Fact<Query>>, deadline: Instant) -> Result<Look, Error> {
-        let patience = deadline.saturating_duration_since(Instant::now());
-        if let (Target::Query(id), None) = (target, &query) {
-            let mut progress = self.find_query(id, Duration::ZERO).await?;
-            if let Some(QueryStatus::Running(running)) = &progress {
-                running.manifest.iter().try_for_each(|uri| self.must_watch(uri))?;
-                progress = self.find_query(id, patience).await?;
-            }
-            match progress {
-                Some(QueryStatus::Ended(ended)) => *query = Some(Fact::Known(ended)),
-                Some(QueryStatus::Running(running)) => return Ok(self.still_running(target, running)),
-                None => return Ok(Look(self.report(target, None, origin::unknown_query()), Awaits::Nothing)),
-            }
-        }
-        let known = query.as_ref().and_then(Fact::known);
-        let Some(uri) = manifest_uri(target, known) else {
-            return Ok(Look(judge::answer_without_manifest(None, known, self.reader()), Awaits::Nothing));
-        };
-        self.must_watch(uri)?;
-        let ask = Ask {
-            uri,
-            rules: self.rules,
-            writes: &[],
-            query: query.as_ref(),
-            patience,
-            expected_bytes: self.expected_bytes,
-            surveys_sealed: true,
-            needs_seal_parts: self.needs_seal_parts,
-        };
-        Ok(match self.gatherer.gather(ask).await?.stage {
-            Stage::Running(running, _) => self.still_running(target, running),
-            Stage::Ended(facts, _memory) => {
-                *query = facts.query.known().cloned().map(Fact::Known);
-                self.answer(&facts)
-            }
-        })
-    }
-
-    fn must_watch(&self, uri: &S3Uri) -> Result<(), Error> {
-        if self.rules.watches(uri) { Ok(()) } else { Err(Error::Permanent(format!("{uri} is outside {WATCH}"))) }
-    }
-
-    fn answer(&self, facts: &Facts) -> Look {
-        let reader = self.reader();
-        let mut report = judge::answer(facts, reader);
-        if report.verdict == Verdict::Trusted {
-            let surveyed = facts.survey.as_ref().zip(facts.manifest.as_ref());
-            let seal = facts.sealed.as_ref().and(facts.record.seal.as_ref()).zip(self.gatherer.vault.as_ref());
-            report.files = surveyed.map(|(survey, manifest)| survey.files(manifest).collect());
-            report.seal = seal.map(|(seal, vault)| vault.seal_links(&facts.record.uri, seal));
-        }
-        let awaits_record = report.no_manifest && facts.query.known().is_some_and(|query| reader.expects_record(query));
-        let may_change = report.retryable || self.allows_no_manifest && awaits_record;
-        Look(report, if may_change { Awaits::Record(Box::new(facts.record.clone())) } else { Awaits::Nothing })
-    }
-
-    /// Asks Athena. The vault's record stands in for it: past its history, and while it fails or is slow.
-    async fn find_query(&self, id: &QueryId, patience: Duration) -> Result<Option<QueryStatus>, Error> {
-        let mut asking = pin!(self.gatherer.ask_athena(id.clone(), patience).result());
-        let prompt = timeout(ATHENA_IS_SLOW, &mut asking).await.ok();
-        if let (Some(vault), None | Some(Ok(None) | Err(_))) = (&self.gatherer.vault, &prompt) {
-            for uri in vault.record_uris(id).await? {
-                if let Some(query) = vault.record_at(&uri).await?.and_then(|record| record.query) {
-                    return Ok(Some(QueryStatus::Ended(query)));
-                }
-            }
-        }
-        let answer = match prompt {
-            Some(answer) => answer,
-            None => asking.await,
-        };
-        Ok(answer?.map(|(progress, _)| progress))
-    }
-
-    fn still_running(&self, target: &Target, Running { workgroup, state, .. }: Running) -> Look {
-        let Look(mut report, _) =
-            self.unanswered(target, None, Error::Transient(format!("the query is still {state}")));
+    fn still_running(&self, target: &Target, Running { result, workgroup, state }: Running) -> Result<Answer, Error> {
+        result.iter().filter(|uri| keys::is_manifest(uri)).try_for_each(|uri| self.must_be_watched(uri))?;
+        let findings = Findings::default().with_gap("running", format!("the query is still {state}"));
+        let mut report = Report { retryable: true, ..self.refusal(target, None, findings).report };
         (report.query.workgroup, report.query.state) = (Some(workgroup), Some(state));
-        Look(report, Awaits::Time)
+        Ok(Answer { report, awaits: Awaits::Time })
     }
 
-    fn unanswered(&self, target: &Target, query: Option<&Fact<Query>>, error: Error) -> Look {
-        let retryable = matches!(error, Error::Transient(_));
-        let awaits = if retryable { Awaits::Time } else { Awaits::Nothing };
-        let findings = Findings::one(Check::CannotVerify, error.to_string());
-        Look(Report { retryable, ..self.report(target, query.and_then(Fact::known), findings) }, awaits)
+    fn unanswered(&self, target: &Target, known: &Known, error: &Error) -> Answer {
+        let query = known.query.as_ref().and_then(Option::as_ref);
+        let Answer { report, .. } = self.refusal(target, query, Findings::default().with_error(error));
+        let awaits = if error.is_transient() { Awaits::Time } else { Awaits::Nothing };
+        Answer { report: Report { retryable: error.is_transient(), ..report }, awaits }
     }
 
-    fn report(&self, target: &Target, query: Option<&Query>, findings: Findings) -> Report {
-        let draft = Draft { uri: manifest_uri(target, query), write: None, query, findings, action: Action::None };
-        let mut report = draft.report(self.gatherer.now());
-        if let Target::Query(id) = target {
-            report.query.id = Some(id.clone());
-            report.identify(None);
-        }
-        report
+    fn refusal(&self, target: &Target, query: Option<&Query>, findings: Findings) -> Answer {
+        let uri = match target {
+            Target::Result(uri) => Some(uri),
+            Target::Query(_) => query.and_then(Query::result),
+        };
+        let mut report = Report::new(uri, query, findings, self.sources.now());
+        report.query.id = target.query_id();
+        report.identify(None);
+        Answer { report, awaits: Awaits::Nothing }
     }
 
-    fn reader(&self) -> Reader<'a> {
-        Reader {
-            rules: self.rules,
-            has_vault: self.gatherer.vault.is_some(),
-            forgives_no_record: self.forgives_no_record,
-            now: self.gatherer.now(),
-        }
+    fn reader<'r>(&'r self, options: &'r ReaderOptions) -> Reader<'r> {
+        Reader { rules: self.rules, options, has_vault: self.sources.vault.is_some(), now: self.sources.now() }
     }
 }
 
-fn manifest_uri<'a>(target: &'a Target, query: Option<&'a Query>) -> Option<&'a S3Uri> {
-    match target {
-        Target::Manifest(uri) => Some(uri),
-        Target::Query(_) => query?.manifest.as_ref(),
-    }
+fn no_answer() -> Error {
+    Error::Transient("AWS did not answer in time".into())
 }

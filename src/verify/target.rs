@@ -7,23 +7,24 @@ use crate::model::keys;
 use crate::model::query::QueryId;
 use crate::model::uri::S3Uri;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Target {
     Query(QueryId),
-    Manifest(S3Uri),
+    /// A manifest or a SELECT result.
+    Result(S3Uri),
 }
 
 impl Target {
     pub(crate) fn query_id(&self) -> Option<QueryId> {
         match self {
             Self::Query(id) => Some(id.clone()),
-            Self::Manifest(uri) => keys::query_id(uri),
+            Self::Result(uri) => keys::query_id(uri),
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is neither a query id nor the s3:// URI of a *-manifest.csv")]
+#[error("{0:?} is neither a query id nor the s3:// URI of a *-manifest.csv or a SELECT result")]
 pub(crate) struct NotATarget(String);
 
 impl FromStr for Target {
@@ -33,8 +34,9 @@ impl FromStr for Target {
     fn from_str(text: &str) -> Result<Self, NotATarget> {
         let bare = text.trim_matches(|it: char| it.is_whitespace() || ['"', '\u{feff}'].contains(&it));
         let query = QueryId::parse(&bare.to_lowercase()).map(Self::Query);
-        let manifest = || S3Uri::parse(bare).filter(keys::is_manifest).map(Self::Manifest);
-        query.or_else(manifest).ok_or_else(|| NotATarget(crate::model::text::clip(text, 200)))
+        let result =
+            || S3Uri::parse(bare).filter(|uri| keys::is_manifest(uri) || keys::is_select_result(uri)).map(Self::Result);
+        query.or_else(result).ok_or_else(|| NotATarget(crate::model::text::clip(text, 200)))
     }
 }
 
@@ -42,7 +44,7 @@ impl fmt::Display for Target {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Query(id) => id.fmt(out),
-            Self::Manifest(uri) => uri.fmt(out),
+            Self::Result(uri) => uri.fmt(out),
         }
     }
 }

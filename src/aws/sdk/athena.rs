@@ -70,6 +70,7 @@ pub(crate) fn execution(query: &QueryExecution) -> Option<Execution> {
         output_location: owned(results.and_then(|results| results.output_location())),
         manifest: owned(query.statistics().and_then(|statistics| statistics.data_manifest_location())),
         encryption: encryption.and_then(|encryption| encryption.encryption_option().as_str().parse().ok()),
+        engine_version: owned(query.engine_version().and_then(|version| version.effective_engine_version())),
         kms_key: owned(encryption.and_then(|encryption| encryption.kms_key())),
     })
 }

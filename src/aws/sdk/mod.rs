@@ -3,8 +3,10 @@
 mod athena;
 mod error;
 mod iam;
+mod log;
 mod s3;
 mod s3_client;
+mod s3_listing;
 mod sns;
 mod sqs;
 #[cfg(feature = "cli")]
@@ -22,9 +24,11 @@ use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 
 pub(crate) use self::error::{CallError, causes, classify, status};
+use self::log::LogCalls;
 pub(crate) use self::s3::is_owner_enforced;
 use super::Cloud;
 use crate::Time;
+use crate::config::BucketOwners;
 
 /// Credentials and a region.
 #[derive(Clone)]
@@ -49,13 +53,20 @@ impl Session {
         &self.config
     }
 
-    /// Every S3 call names `owner` as the bucket's expected owner.
+    /// For a caller that only uses the buckets of one account.
     pub(crate) fn cloud(&self, owner: &str) -> Cloud {
+        self.cloud_across(BucketOwners::only(owner))
+    }
+
+    pub(crate) fn cloud_across(&self, owners: BucketOwners) -> Cloud {
+        let athena = aws_sdk_athena::config::Builder::from(&self.config).interceptor(LogCalls).build();
+        let iam = aws_sdk_iam::config::Builder::from(&self.config).interceptor(LogCalls).build();
+        let sns = aws_sdk_sns::config::Builder::from(&self.config).interceptor(LogCalls).build();
         Cloud {
-            store: Arc::new(s3::S3::new(&self.config, owner)),
-            athena: Arc::new(aws_sdk_athena::Client::new(&self.config)),
-            iam: Arc::new(aws_sdk_iam::Client::new(&self.config)),
-            topics: Arc::new(aws_sdk_sns::Client::new(&self.config)),
+            store: Arc::new(s3::S3::new(&self.config, owners)),
+            athena: Arc::new(aws_sdk_athena::Client::from_conf(athena)),
+            iam: Arc::new(aws_sdk_iam::Client::from_conf(iam)),
+            topics: Arc::new(aws_sdk_sns::Client::from_conf(sns)),
             queue: self.queue(),
             clock: Arc::new(chrono::Utc::now),
         }

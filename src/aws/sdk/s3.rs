@@ -6,48 +6,56 @@ use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_sdk_s3::error::ProvideErrorMetadata;
-use aws_sdk_s3::operation::list_objects_v2::builders::ListObjectsV2FluentBuilder;
 use aws_sdk_s3::primitives::ByteStream;
-use aws_sdk_s3::types::{AnnotationDirective, EncodingType, MetadataDirective, ObjectOwnership, TaggingDirective};
+use aws_sdk_s3::types::{
+    AnnotationDirective, EncodingType, MetadataDirective, ObjectCannedAcl, ObjectOwnership, TaggingDirective,
+};
 use aws_sdk_s3::{Client, Config};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::s3_client::Clients;
+use super::s3_listing::Listing;
 use super::{CallError, causes, classify, status, time};
 use crate::aws::{Cursor, Depth, Outcome, Page, Pin, Put, Store};
+use crate::config::BucketOwners;
 use crate::model::error::Error;
-use crate::model::object::{ETag, Encryption, Listed, Object};
+use crate::model::object::{ETag, Encryption, Object};
 use crate::model::uri::{S3Uri, decode_key};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// The name of the user metadata by which a restore can be told from any other write of the same bytes.
+const RESTORED_OVER: &str = "manifest-guard-restored-over";
 /// The read timeout includes the upload, and the time that S3 takes to copy.
 const LARGE_BYTES: usize = 8 << 20;
 const LARGE_TIMEOUT: Duration = Duration::from_secs(25);
 
 pub(super) struct S3 {
     clients: Clients,
-    owner: String,
+    owners: BucketOwners,
 }
 
 impl S3 {
-    pub(super) fn new(config: &SdkConfig, owner: &str) -> Self {
-        Self { clients: Clients::new(config), owner: owner.to_owned() }
+    pub(super) fn new(config: &SdkConfig, owners: BucketOwners) -> Self {
+        Self { clients: Clients::new(config), owners }
     }
 
-    fn listing(&self, client: &Client, prefix: &S3Uri) -> ListObjectsV2FluentBuilder {
-        let request = client.list_objects_v2().expected_bucket_owner(&self.owner).bucket(prefix.bucket());
-        // XML cannot carry every key.
-        request.prefix(prefix.key()).encoding_type(EncodingType::Url)
+    fn owner_of(&self, uri: &S3Uri) -> &str {
+        self.owners.of(uri.bucket())
     }
 }
 
 #[async_trait]
 impl Store for S3 {
     async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Error> {
-        let request =
-            self.clients.home.get_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
+        let request = self
+            .clients
+            .home
+            .get_object()
+            .expected_bucket_owner(self.owner_of(uri))
+            .bucket(uri.bucket())
+            .key(uri.key());
         let answer = match request.send().await {
             Ok(answer) => answer,
             Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
@@ -69,6 +77,7 @@ impl Store for S3 {
             etag: ETag::new(etag),
             modified: time(modified),
             version: answer.version_id,
+            restored_over: answer.metadata.and_then(|mut metadata| metadata.remove(RESTORED_OVER)),
             size,
             encryption: Encryption {
                 algorithm: answer.server_side_encryption.map(|name| name.as_str().into()),
@@ -79,8 +88,13 @@ impl Store for S3 {
     }
 
     async fn exists(&self, uri: &S3Uri) -> Result<bool, Error> {
-        let request =
-            self.clients.home.head_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
+        let request = self
+            .clients
+            .home
+            .head_object()
+            .expected_bucket_owner(self.owner_of(uri))
+            .bucket(uri.bucket())
+            .key(uri.key());
         match request.send().await {
             Ok(_) => Ok(true),
             Err(error) if status(&error) == Some(404) => Ok(false),
@@ -88,12 +102,21 @@ impl Store for S3 {
         }
     }
 
-    async fn put(&self, uri: &S3Uri, Put { body, replaces, encryption, sha256 }: Put<'_>) -> Result<Outcome, Error> {
+    async fn put(
+        &self,
+        uri: &S3Uri,
+        Put { body, replaces, encryption, sha256, restores_over }: Put<'_>,
+    ) -> Result<Outcome, Error> {
         let (is_large, encryption) = (body.len() >= LARGE_BYTES, encryption.cloned().unwrap_or_default());
         let checksum =
             sha256.and_then(|digest| hex::decode(digest.as_str()).ok()).map(|raw| BASE64_STANDARD.encode(raw));
-        let request =
-            self.clients.home.put_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
+        let request = self
+            .clients
+            .home
+            .put_object()
+            .expected_bucket_owner(self.owner_of(uri))
+            .bucket(uri.bucket())
+            .key(uri.key());
         let request = request
             .set_if_match(replaces.map(quoted))
             .set_if_none_match(replaces.is_none().then(|| "*".into()))
@@ -101,6 +124,11 @@ impl Store for S3 {
             .set_ssekms_key_id(encryption.kms_key)
             .set_checksum_sha256(checksum)
             .body(body.into());
+        let request = match restores_over {
+            // Some bucket policies demand this ACL, and S3 takes it even from the owner of a bucket that has no ACLs.
+            Some(forgery) => request.metadata(RESTORED_OVER, forgery).acl(ObjectCannedAcl::BucketOwnerFullControl),
+            None => request,
+        };
         let sent = if is_large {
             // The checksum is signed, and already vouches for the body: signing that too would hash it again.
             request.customize().disable_payload_signing().config_override(patient()).send().await
@@ -116,8 +144,8 @@ impl Store for S3 {
             .clients
             .home
             .copy_object()
-            .expected_bucket_owner(&self.owner)
-            .expected_source_bucket_owner(&self.owner);
+            .expected_bucket_owner(self.owner_of(to))
+            .expected_source_bucket_owner(self.owner_of(from));
         let request = match pin {
             Pin::ETag(etag) => request.copy_source(source).copy_source_if_match(quoted(etag)),
             Pin::Version(id) => {
@@ -145,53 +173,62 @@ impl Store for S3 {
     }
 
     async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Error> {
-        let request =
-            self.clients.home.delete_object().expected_bucket_owner(&self.owner).bucket(uri.bucket()).key(uri.key());
+        let request = self
+            .clients
+            .home
+            .delete_object()
+            .expected_bucket_owner(self.owner_of(uri))
+            .bucket(uri.bucket())
+            .key(uri.key());
         outcome("s3:DeleteObject", uri, request.if_match(quoted(if_match)).send().await)
     }
 
     async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Error> {
-        let page = self.clients.in_region_of(prefix.bucket(), |client| {
-            let request = self.listing(&client, prefix).set_delimiter((depth == Depth::Folder).then(|| "/".into()));
-            let request = match from {
-                Cursor::Start => request,
-                Cursor::After(key) => request.start_after(key),
-                Cursor::Few(key, rows) => request.start_after(key).max_keys(*rows as i32),
-                Cursor::Token(token) => request.continuation_token(token),
-            };
-            request.send()
-        });
-        let place = || format!("{prefix}, in a bucket of account {}", self.owner);
-        let page = page.await.map_err(|error| classify("s3:ListBucket", place(), error))?;
-        let uri = |key: &str| S3Uri::new(prefix.bucket(), &decode_key(key));
-        let file = |row: &aws_sdk_s3::types::Object| {
-            Some(Listed {
-                uri: uri(row.key()?),
-                etag: ETag::new(row.e_tag()?),
-                size: row.size?.unsigned_abs(),
-                modified: chrono::SubsecRound::trunc_subsecs(time(row.last_modified()?), 0),
-            })
+        let (listing, bucket) = (Listing { prefix, from, owner: self.owner_of(prefix) }, prefix.bucket());
+        let place = || format!("{prefix}, in a bucket of account {}", listing.owner);
+        let page = if depth == Depth::Versions {
+            let answer = self.clients.in_region_of(bucket, |client| listing.versions(client)).await;
+            listing.page_of_versions(answer.map_err(|error| classify("s3:ListBucketVersions", place(), error))?)
+        } else {
+            let answer = self.clients.in_region_of(bucket, |client| listing.objects(client, depth)).await;
+            listing.page_of_objects(answer.map_err(|error| classify("s3:ListBucket", place(), error))?)
         };
-        let files = page.contents().iter().map(file).collect::<Option<_>>();
-        Ok(Page {
-            files: files.ok_or_else(|| Error::Transient(format!("S3's listing of {prefix} is incomplete")))?,
-            folders: page.common_prefixes().iter().filter_map(|folder| folder.prefix().map(uri)).collect(),
-            next: page.next_continuation_token.map(Cursor::Token),
-        })
+        page.ok_or_else(|| Error::Transient(format!("S3's listing of {prefix} is incomplete")))
+    }
+
+    async fn policy(&self, bucket: &str) -> Result<Option<String>, Error> {
+        let ask = |client: Client| {
+            client.get_bucket_policy().expected_bucket_owner(self.owners.of(bucket)).bucket(bucket).send()
+        };
+        match self.clients.in_region_of(bucket, ask).await {
+            Ok(answer) => Ok(answer.policy),
+            Err(error) if error.code() == Some("NoSuchBucketPolicy") => Ok(None),
+            Err(error) => Err(classify("s3:GetBucketPolicy", format!("bucket {bucket}"), error)),
+        }
     }
 
     async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Error> {
-        if is_owner_enforced(&self.clients.home, bucket, &self.owner).await? {
+        if is_owner_enforced(&self.clients.home, bucket, self.owners.of(bucket)).await? {
             return Ok(None);
         }
-        let acl = self.clients.home.get_bucket_acl().expected_bucket_owner(&self.owner).bucket(bucket).send().await;
+        let acl = self
+            .clients
+            .home
+            .get_bucket_acl()
+            .expected_bucket_owner(self.owners.of(bucket))
+            .bucket(bucket)
+            .send()
+            .await;
         let owner = acl.map_err(|error| classify("s3:GetBucketAcl", bucket, error))?.owner.and_then(|owner| owner.id);
         owner.map(Some).ok_or_else(|| Error::Permanent(format!("the ACL of {bucket} names no owner")))
     }
 
     /// From a listing, which unlike the object's ACL can be read whoever owns it, and comes with the ETag.
     async fn owner(&self, uri: &S3Uri) -> Result<Option<(ETag, String)>, Error> {
-        let page = self.listing(&self.clients.home, uri).fetch_owner(true).max_keys(1).send().await;
+        let request =
+            self.clients.home.list_objects_v2().expected_bucket_owner(self.owner_of(uri)).bucket(uri.bucket());
+        let page =
+            request.prefix(uri.key()).encoding_type(EncodingType::Url).fetch_owner(true).max_keys(1).send().await;
         let rows = page.map_err(|error| classify("s3:ListBucket", uri, error))?.contents.unwrap_or_default();
         let Some(row) = rows.iter().find(|row| row.key().map(decode_key).as_deref() == Some(uri.key())) else {
             return Ok(None);

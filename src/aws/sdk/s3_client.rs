@@ -10,6 +10,7 @@ use aws_sdk_s3::config::{Builder, ConfigBag, Intercept};
 use aws_sdk_s3::error::BoxError;
 use aws_smithy_runtime_api::http::NonUtf8HeaderHandling;
 
+use super::log::LogCalls;
 use super::{CallError, status};
 use crate::lock;
 
@@ -20,7 +21,7 @@ pub(super) struct Clients {
 
 impl Clients {
     pub(super) fn new(config: &SdkConfig) -> Self {
-        let home = Client::from_conf(Builder::from(config).interceptor(SkipOddHeaders).build());
+        let home = Client::from_conf(Builder::from(config).interceptor(SkipOddHeaders).interceptor(LogCalls).build());
         Self { home, abroad: Mutex::default() }
     }
 

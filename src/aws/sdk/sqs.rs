@@ -1,4 +1,4 @@
-//! Handing a message back to its queue.
+//! Choosing when SQS delivers a message again.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use aws_sdk_sqs::Client;
 
 use super::classify;
 use crate::aws::{Queue, ReceiptHandle};
+use crate::model::arn::Arn;
 use crate::model::error::Error;
 
 pub(super) struct Sqs {
@@ -24,9 +25,9 @@ impl Sqs {
     async fn url(&self, arn: &str) -> Result<String, Error> {
         let mut urls = self.urls.lock().await;
         if !urls.contains_key(arn) {
-            let mut parts = arn.rsplit(':').map(str::to_owned);
+            let queue = Arn::parse(arn).ok_or_else(|| Error::Permanent(format!("{arn:?} is no queue's ARN")))?;
             let request =
-                self.client.get_queue_url().set_queue_name(parts.next()).set_queue_owner_aws_account_id(parts.next());
+                self.client.get_queue_url().queue_name(queue.resource()).queue_owner_aws_account_id(queue.account());
             let answer = request.send().await.map_err(|error| classify("sqs:GetQueueUrl", arn, error))?;
             urls.insert(arn.to_owned(), answer.queue_url.unwrap_or_default());
         }

@@ -65,10 +65,11 @@ pub(crate) fn no_workgroup() -> Outcome {
 
 /// The manifest that the guard should have a record of by `now`, if the query can have written one.
 pub(crate) fn due(query: &Query, now: Time) -> Option<&S3Uri> {
-    query
-        .manifest
-        .as_ref()
-        .filter(|_| query.succeeded() && query.kind != StatementKind::NoManifest && query.completed + GRACE <= now)
+    query.manifest.as_ref().filter(|_| {
+        query.succeeded()
+            && !matches!(query.kind, StatementKind::Select | StatementKind::NoResult)
+            && query.completed + GRACE <= now
+    })
 }
 
 /// An INSERT writes no manifest for no rows or into an Iceberg table, so only the bucket can tell.

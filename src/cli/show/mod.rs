@@ -106,12 +106,13 @@ async fn of_report(archive: &Archive, vault: &Vault, id: ReportId) -> anyhow::Re
 async fn of_history(vault: &Vault, target: &verify::Target) -> anyhow::Result<Vec<Case>> {
     let uris = match target {
         verify::Target::Query(id) => vault.record_uris(id).await?,
-        verify::Target::Manifest(uri) => vec![vault.record_uri(uri)],
+        verify::Target::Result(uri) => vec![vault.record_uri(uri)],
     };
     let records = try_join_all(uris.iter().map(|uri| vault.record_at(uri))).await?;
     let case = |record: Record| {
-        let reports = record.reports.iter().map(|saved| &saved.report);
-        let report = reports.max_by_key(|report| (report.verdict, report.evidence.is_some(), report.time)).cloned();
+        let intent = record.intent.iter().map(|intent| &intent.report);
+        let reports = record.all_reports().chain(intent).map(|saved| saved.to_report(&record.uri));
+        let report = reports.max_by_key(|report| (report.verdict, report.evidence.is_some(), report.time));
         Case { report, record: Some(record) }
     };
     let cases = records.into_iter().flatten().map(case).collect_vec();
@@ -129,7 +130,7 @@ async fn compare(store: &dyn Store, vault: &Vault, case: &Case) -> Option<Result
         // The guard quarantines only if there is no seal, or a void one.
         let record = case.record.as_ref().filter(|_| report.action != Action::Quarantined);
         let Some((record, seal)) = record.and_then(|it| Some((it, it.seal.as_ref()?))) else { return Ok(None) };
-        Ok(vault.sealed_manifest(&record.uri, seal).await?.map(|sealed| sealed.bytes().clone()))
+        Ok(Some(vault.sealed_manifest(&record.uri, seal).await?.bytes().clone()))
     };
     let (evidence, sealed) = join!(evidence, sealed);
     Some(evidence.and_then(|evidence| sealed.map(|sealed| Comparison { evidence, sealed })))

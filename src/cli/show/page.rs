@@ -11,7 +11,7 @@ use crate::model::check::Check;
 use crate::model::error::Error;
 use crate::model::object::ETag;
 use crate::model::principal::Request;
-use crate::model::record::Record;
+use crate::model::record::{Record, SavedReport};
 use crate::model::report::{Action, Report, Verdict};
 use crate::model::text::printable;
 use crate::render::{Links, Summary, brief_who};
@@ -67,19 +67,20 @@ fn timeline(record: &Record) -> String {
             ["written".into(), brief_who(request).unwrap_or("?".into()), etag, reports],
         )
     };
-    let told = |report: &Report| format!("{} {}", report.verdict, report.id);
+    let told = |report: &SavedReport| format!("{} {}", report.verdict, report.id);
 
     let mut rows = Vec::from_iter(record.query.iter().map(|query| moment(query.submitted, "query submitted".into())));
     let writes = record.writes.iter();
-    rows.extend(writes.map(|it| write(&it.request, it.etag.as_ref(), record.reports_on(it).map(told).join(", "))));
+    rows.extend(
+        writes.map(|it| write(&it.request(), Some(&it.etag), record.reports_on(&it.sequencer).map(told).join(", "))),
+    );
     rows.extend(
         record.query.iter().map(|it| moment(it.completed, format!("query {}", it.state.to_string().to_lowercase()))),
     );
-    for saved in &record.reports {
-        let report = &saved.report;
+    for report in record.all_reports() {
         // A report can be about a write that no event told of, or that the record has dropped.
-        if record.writes.iter().all(|write| write.sequencer != saved.write) {
-            rows.push(write(&report.event, report.object.etag.as_ref(), told(report)));
+        if record.writes.iter().all(|write| write.sequencer != report.write) {
+            rows.push(write(&report.event, report.etag.as_ref(), told(report)));
         }
         let done = match report.action {
             Action::None => continue,
@@ -97,7 +98,7 @@ fn next_steps(case: &Case, links: &Links) -> Vec<String> {
     let Some(report) = &case.report else {
         return vec!["Look again when the query has ended and its events are in.".into()];
     };
-    let has_alerts = case.record.iter().flat_map(|record| &record.reports).any(|saved| saved.report.is_alert());
+    let has_alerts = case.record.iter().flat_map(Record::all_reports).any(|saved| saved.verdict >= Verdict::Untrusted);
     let advice = match (report.action, report.verdict) {
         (Action::Restored, _) => "Run again whatever read this manifest between the write and the restore.",
         (Action::Quarantined, _) => "Run the query again, and whatever read this manifest before it was removed.",

@@ -6,7 +6,8 @@ use super::diff::diff;
 use super::page::{Case, Comparison, render};
 use crate::model::error::Error;
 use crate::model::object::ETag;
-use crate::model::record::{Record, Saved, Sequencer, Write};
+use crate::model::principal::{Identity, Requester};
+use crate::model::record::{Author, Record, SavedReport, Sequencer, Write};
 use crate::model::report::{Action, Report};
 use crate::render::samples::{HOSTILE, QUERY, forged, hostile, links, trusted};
 
@@ -31,10 +32,12 @@ fn case(mut report: Report) -> Case {
     (record.query, record.seal) = (serde_json::from_value(query).unwrap(), serde_json::from_value(seal).unwrap());
     report.object.etag = Some(ETag::new("ffeeddccbbaa"));
     for (sequencer, report) in [("1", trusted()), ("2", report.clone())] {
-        let (order, etag) = (Sequencer::parse(sequencer).unwrap(), report.object.etag.clone());
-        let request = report.event.clone();
-        record.add_write(Write { sequencer: order.clone(), request, looked_up: true, etag, version: None });
-        record.add_report(Saved { write: order, causes: Vec::new(), report });
+        let (sequencer, event) = (Sequencer::parse(sequencer).unwrap(), report.event.clone());
+        let identity = event.arn.map_or(Identity::NotInIam, Identity::Arn);
+        let author = Author::Event(Requester { identity, ..Requester::new(event.principal.unwrap()) });
+        let (time, etag) = (event.time.unwrap(), report.object.etag.clone().unwrap());
+        record.reports.push(SavedReport::new(&sequencer, report));
+        record.add_write(Write { sequencer, time, author, etag, version: None, size: None, sha256: None });
     }
     Case { report: Some(report), record: Some(record) }
 }

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use super::{Event, EventType, NotAnEvent, short, uri};
 use crate::Time;
 use crate::model::arn::Arn;
-use crate::model::principal::{PrincipalId, Request};
-use crate::model::record::{Sequencer, Write};
+use crate::model::principal::{self, PrincipalId, Requester};
+use crate::model::record::Sequencer;
 
 const READS: [&str; 2] = ["GetObject", "SelectObjectContent"];
 const WRITES: [&str; 5] =
@@ -70,19 +70,13 @@ pub(super) fn parse(json: &str) -> Result<Option<Event>, NotAnEvent> {
     let issuer = identity.session_context.and_then(|session| session.session_issuer?.arn);
     let arn = issuer.or(identity.arn).and_then(|arn| Arn::parse(&short(&arn))).filter(|arn| arn.service() == "iam");
     let principal = identity.principal_id.filter(|id| !id.is_empty()).or(identity.invoked_by);
-    let write = Write {
-        sequencer: Sequencer::unsequenced(&short(&detail.event_id)),
-        looked_up: arn.is_some(),
-        request: Request {
-            name: Some(name.to_owned()),
-            time: Some(detail.event_time),
-            principal: Some(PrincipalId::new(&short(principal.as_deref().unwrap_or("anonymous")))),
-            arn,
-            source_ip: detail.source_ip.as_deref().map(short),
-            request_id: detail.request_id.as_deref().map(short),
-        },
-        etag: None,
-        version: None,
+    let requester = Requester {
+        principal: PrincipalId::new(&short(principal.as_deref().unwrap_or("anonymous"))),
+        identity: arn.map_or(principal::Identity::NotLookedUp, principal::Identity::Arn),
+        event_name: Some(name.to_owned()),
+        source_ip: detail.source_ip.as_deref().map(short),
+        request_id: detail.request_id.as_deref().map(short),
     };
-    Ok(Some(Event { uri: uri(&bucket, &key)?, kind, write }))
+    let sequencer = Sequencer::stand_in(&short(&detail.event_id));
+    Ok(Some(Event { uri: uri(&bucket, &key)?, kind, sequencer, time: detail.event_time, requester }))
 }

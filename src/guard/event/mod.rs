@@ -6,20 +6,46 @@ mod s3;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::model::record::Write;
+use crate::Time;
+use crate::model::finding::Findings;
+use crate::model::object::ETag;
+use crate::model::principal::Requester;
+use crate::model::record::{Author, Sequencer, Write};
+use crate::model::report::Report;
 use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Event {
     pub uri: S3Uri,
     pub kind: EventType,
-    pub write: Write,
+    pub sequencer: Sequencer,
+    pub time: Time,
+    pub requester: Requester,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+impl Event {
+    /// The write that it tells of, if it made an object.
+    pub(crate) fn write(&self) -> Option<Write> {
+        let EventType::Created { etag, version, size } = self.kind.clone() else { return None };
+        let (sequencer, author) = (self.sequencer.clone(), Author::Event(self.requester.clone()));
+        Some(Write { sequencer, time: self.time, author, etag, version, size, sha256: None })
+    }
+
+    pub(crate) fn report(&self, findings: Findings, now: Time) -> Report {
+        let report = Report::new(Some(&self.uri), None, findings, now);
+        match self.write() {
+            Some(write) => report.on_write(&write),
+            None => report.on_request(&self.sequencer, self.requester.request_at(self.time)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum EventType {
     Created {
-        size: u64,
+        etag: ETag,
+        version: Option<String>,
+        size: Option<u64>,
     },
     Removed,
     /// This can expose an older version.
@@ -65,10 +91,10 @@ pub(crate) fn parse(body: &str) -> Result<Vec<Event>, NotAnEvent> {
 
 /// serde would also take an array of the right length for a struct.
 fn read(json: &str) -> Result<Envelope<'_>, NotAnEvent> {
-    match json.trim_start().starts_with('{') {
-        true => Ok(serde_json::from_str(json)?),
-        false => Err(NotAnEvent("it is no JSON object".into())),
+    if !json.trim_start().starts_with('{') {
+        return Err(NotAnEvent("it is no JSON object".into()));
     }
+    Ok(serde_json::from_str(json)?)
 }
 
 fn open(envelope: Envelope) -> Result<Vec<Event>, NotAnEvent> {

@@ -5,8 +5,8 @@ use serde::Deserialize;
 use super::{Event, EventType, NotAnEvent, short, uri};
 use crate::Time;
 use crate::model::object::ETag;
-use crate::model::principal::{PrincipalId, Request};
-use crate::model::record::{Sequencer, Write};
+use crate::model::principal::{PrincipalId, Requester};
+use crate::model::record::Sequencer;
 use crate::model::uri::decode_key;
 
 #[derive(Deserialize)]
@@ -77,28 +77,25 @@ pub(super) fn parse(json: &str) -> Result<Option<Event>, NotAnEvent> {
     }
     let record: Record = serde_json::from_str(json)?;
     let (object, principal) = (record.s3.object, record.user_identity.principal_id);
-    let version = object.version_id.filter(|id| !id.is_empty());
+    let version = object.version_id.filter(|id| !id.is_empty()).as_deref().map(short);
     let kind = match &object.e_tag {
-        Some(_) if is_creation => EventType::Created { size: object.size.unwrap_or_default() },
+        Some(etag) if is_creation => EventType::Created { etag: ETag::new(&short(etag)), version, size: object.size },
         None if is_creation => return Err(NotAnEvent("it has no eTag".into())),
         _ if principal == "s3.amazonaws.com" => return Ok(None),
         _ if name == "ObjectRemoved:Delete" && version.is_some() => EventType::VersionRemoved,
         _ => EventType::Removed,
     };
-    let request = Request {
-        name: Some(short(name)),
-        time: Some(record.event_time),
-        principal: Some(PrincipalId::new(&short(&principal))),
-        arn: None,
+    let requester = Requester {
+        event_name: Some(short(name)),
         source_ip: record.request_parameters.and_then(|it| it.source_ip).as_deref().map(short),
         request_id: record.response_elements.and_then(|it| it.request_id).as_deref().map(short),
+        ..Requester::new(PrincipalId::new(&short(&principal)))
     };
-    let write = Write {
+    Ok(Some(Event {
+        uri: uri(&record.s3.bucket.name, &decode_key(&object.key))?,
+        kind,
         sequencer: Sequencer::parse(&object.sequencer).ok_or_else(|| NotAnEvent("its sequencer is not hex".into()))?,
-        request,
-        looked_up: false,
-        etag: object.e_tag.map(|etag| ETag::new(&short(&etag))),
-        version: version.as_deref().map(short),
-    };
-    Ok(Some(Event { uri: uri(&record.s3.bucket.name, &decode_key(&object.key))?, kind, write }))
+        time: record.event_time,
+        requester,
+    }))
 }

@@ -4,22 +4,26 @@ use std::cmp::Reverse;
 
 use itertools::{EitherOrBoth, Itertools};
 
+use crate::judge::SealState;
 use crate::model::check::Check;
 use crate::model::finding::{Findings, Tally};
 use crate::model::manifest::Manifest;
 use crate::model::query::{EngineId, Query, StatementKind};
 use crate::model::text::counted;
 
-/// `seal` is the sealed manifest, if this one has replaced it.
-pub(crate) fn of_entries(manifest: &Manifest, query: &Query, seal: Option<&Manifest>) -> Findings {
+pub(crate) fn of_entries(manifest: &Manifest, query: &Query, seal: &SealState) -> Findings {
+    let seal = if let SealState::Replaced(Ok(sealed)) = seal { Some(sealed) } else { None };
     let mut findings = foreign_entries(manifest, query, seal.is_some());
+    // malformed
     findings.add_tally(Check::Malformed, &manifest.malformed, |lines| {
         let first = manifest.first_fault.as_deref().unwrap_or_default();
         format!("{} not s3://bucket/key: {first}", counted(lines.count, "line is", "lines are"))
     });
+    // duplicate-entry
     findings.add_tally(Check::DuplicateEntry, &manifest.duplicates, |files| {
         format!("{} listed more than once", files.files_are())
     });
+    // omitted-file
     if let Some(seal) = seal {
         findings = findings.and(differences(manifest, query, seal));
     } else if query.kind == StatementKind::Insert && query.succeeded() && manifest.count() == 0 {
@@ -39,15 +43,17 @@ pub(crate) fn own_engine_ids(manifest: &Manifest, query: &Query) -> Vec<EngineId
     own.sorted().map(|(_, id)| id).collect()
 }
 
-/// A seal says more exactly than the names do which entries are the query's.
+/// `foreign-entry`. A seal says more exactly than the names do which entries are the query's.
 fn foreign_entries(manifest: &Manifest, query: &Query, is_sealed: bool) -> Findings {
     let own = own_engine_ids(manifest, query).first().copied();
-    let goes_by_names = !is_sealed && manifest.engines().any(|(id, _)| id != own);
+    let is_named_otherwise = |id: Option<EngineId>| id.is_none() || id != own;
+    let goes_by_names =
+        !is_sealed && !query.has_other_engine && manifest.engines().any(|(id, _)| is_named_otherwise(id));
     let [mut outside, mut of_another_run] = <[Tally; 2]>::default();
     for (_, entry) in manifest.entries() {
         if !query.may_have_written(entry) {
             outside.add(entry);
-        } else if goes_by_names && EngineId::of(entry) != own {
+        } else if goes_by_names && is_named_otherwise(EngineId::of(entry)) {
             of_another_run.add(entry);
         }
     }

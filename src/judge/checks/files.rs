@@ -3,49 +3,58 @@
 use std::collections::HashMap;
 
 use super::contents::omission;
-use crate::judge::{Facts, Sealed};
+use crate::judge::{Facts, FileListing, History, proof};
 use crate::model::check::Check;
 use crate::model::finding::{Findings, Tally};
+use crate::model::manifest::Manifest;
 use crate::model::query::Query;
 
-pub(crate) fn of_files(facts: &Facts, query: &Query) -> Findings {
+pub(crate) fn of_files(facts: &Facts, history: History, query: &Query) -> Findings {
+    let (Some(listing), Some(manifest)) = (&facts.listing, &facts.manifest) else { return Findings::default() };
     let mut findings = Findings::default();
-    if let Some(engine) = facts.touched {
-        let engine = engine.as_str();
-        findings.add(
-            Check::ChangedFile,
-            format!("an unlisted principal wrote a file with this query's engine id {engine}"),
-        );
-    }
-    let (Some(survey), Some(manifest), Some(object)) = (&facts.survey, &facts.manifest, facts.object.known()) else {
-        return findings;
-    };
-    let found = || survey.found(manifest).filter_map(|(uri, file)| Some((uri, file?)));
-    findings.add_tally(Check::OmittedFile, &survey.omitted, |files| match survey.has_seen_enough() {
-        true => format!("at least {} of the query's files are not listed", files.count),
-        false => omission(files, files.count + found().count()),
+
+    // omitted-file
+    findings.add_tally(Check::OmittedFile, &listing.omitted(), |files| {
+        if listing.has_seen_enough() {
+            return format!("at least {} of the query's files are not listed", files.count);
+        }
+        omission(files, files.count + listing.found(manifest).count())
     });
-    findings.add_tally(Check::StrayFile, &survey.stray, |files| {
+    // stray-file
+    findings.add_tally(Check::StrayFile, &listing.stray, |files| {
         format!("{} beside the query's, and not of its writing", files.files_are())
     });
-    if survey.is_whole() {
-        let gone = survey.found(manifest).filter(|(uri, file)| file.is_none() && query.may_have_written(uri));
-        let gone: Tally = gone.map(|(uri, _)| uri).collect();
+    // missing-file
+    if listing.is_whole() {
+        let gone: Tally = listing.not_found(manifest).filter(|uri| query.may_have_written(uri)).collect();
         findings.add_tally(Check::MissingFile, &gone, |files| format!("{} listed but gone", files.files_are()));
     }
-    let (changed, how): (Tally, _) = match &facts.sealed {
-        Some(Sealed::Same { files: None }) => return findings,
-        Some(Sealed::Same { files: Some(sealed) }) => {
-            let sealed: HashMap<_, _> = sealed.iter().map(|file| (&*file.uri, (&file.etag, file.size))).collect();
-            let differs = found().filter(|(uri, file)| sealed.get(uri) != Some(&(&file.etag, file.size)));
-            (differs.map(|(uri, _)| uri).collect(), "not as when the manifest was sealed")
-        }
-        _ => {
-            let run = query.earliest()..=query.latest().min(object.modified);
-            let outside = found().filter(|(_, file)| !run.contains(&file.modified));
-            (outside.map(|(uri, _)| uri).collect(), "dated outside the query's run, or after the manifest")
-        }
+    // changed-file
+    findings = findings.and(of_changes(facts, listing, manifest, query));
+    if let Some(proofs) = proof::of_result(facts, history) {
+        findings = findings.and(proofs.findings());
+    }
+    if let Some(engine) = facts.touched {
+        let message = format!("an unlisted principal wrote a file with this query's engine id {}", engine.as_str());
+        findings.add(Check::ChangedFile, message);
+    }
+    findings
+}
+
+/// A sealed file is compared with the seal. Any other must be dated within the run, and before the manifest.
+fn of_changes(facts: &Facts, listing: &FileListing, manifest: &Manifest, query: &Query) -> Findings {
+    let (changed, how): (Tally, _) = if let Some(sealed) = &facts.sealed_files {
+        let sealed: HashMap<_, _> = sealed.iter().map(|file| (&*file.uri, (&file.etag, file.size))).collect();
+        let differing = listing.found(manifest).filter(|(uri, file)| sealed.get(uri) != Some(&(&file.etag, file.size)));
+        (differing.map(|(uri, _)| uri).collect(), "not as when the manifest was sealed")
+    } else if let Some(object) = facts.object().filter(|_| !facts.is_intact()) {
+        let run = query.earliest()..=query.latest().min(object.modified);
+        let outside = listing.found(manifest).filter(|(_, file)| !run.contains(&file.modified));
+        (outside.map(|(uri, _)| uri).collect(), "dated outside the query's run, or after the manifest")
+    } else {
+        return Findings::default();
     };
+    let mut findings = Findings::default();
     findings.add_tally(Check::ChangedFile, &changed, |files| format!("{} {how}", files.files_are()));
     findings
 }

@@ -1,8 +1,6 @@
 use super::scene::*;
 use crate::config::WRITERS;
-use crate::judge::Reader;
 use crate::model::check::Check;
-use crate::model::error::Fact;
 use crate::model::query::QueryState;
 use crate::model::query::StatementKind;
 use crate::model::report::Report;
@@ -20,7 +18,7 @@ fn aged(scene: &mut Scene, millis: i64) -> &mut Scene {
 }
 
 fn gone(scene: &mut Scene, kind: StatementKind) -> &mut Scene {
-    scene.with(|scene| (scene.object, scene.query().kind) = (Fact::Absent, kind))
+    scene.with(|scene| (scene.object, scene.query().kind) = (Ok(None), kind))
 }
 
 #[test]
@@ -32,7 +30,7 @@ fn with_a_vault() {
         (|s| s.judged().write(ETL, 50_000, &["#_a"]), "forged: late-write overwritten omitted-file replaced"),
         (|s| s.judged().set(WRITERS, "AROAOTHER00000000000"), "untrusted: unlisted-writer"),
         (|s| s.judged().with(|s| drop(s.listing.pop())), "unusable: missing-file"),
-        (|s| s.with(|s| s.object = Fact::OutOfReach("denied".into())), "untrusted: cannot-verify"),
+        (|s| s.with(|s| s.object = Err(denied())), "untrusted: cannot-verify"),
         (|s| s, "untrusted: cannot-verify (retryable)"),
         (|s| aged(s, 2 * HOUR).set(WRITERS, "*"), "untrusted: cannot-verify"),
         (|s| aged(s.unseen(), HOUR - 1).set(WRITERS, "*"), "untrusted: cannot-verify (retryable)"),
@@ -45,7 +43,7 @@ fn with_a_vault() {
         (|s| gone(s.unseen(), StatementKind::Insert), "unusable: missing-manifest (none written)"),
         (|s| gone(s, StatementKind::Insert), "unusable: missing-manifest"),
         (|s| gone(s.unseen(), StatementKind::Insert).with(|s| s.gaps.push("denied".into())), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), StatementKind::NoManifest).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::NoResult).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
     ]);
 }
 
@@ -58,7 +56,7 @@ fn with_no_vault() {
         (|s| s.unseen().set(WRITERS, "*"), "trusted"),
         (|s| s.unseen().set(WRITERS, "s3://results/other/=*"), "untrusted: cannot-verify"),
         (|s| gone(s.unseen(), StatementKind::Insert), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), StatementKind::NoManifest), "unusable: missing-manifest (none written)"),
+        (|s| gone(s.unseen(), StatementKind::NoResult), "unusable: missing-manifest (none written)"),
     ]);
     let advice = |has_vault| message(&aged(Scene::genuine().unseen(), HOUR).answer(has_vault, false), Check::CannotVerify).to_owned();
     assert!(advice(false).contains("--writers '*'"));
@@ -72,21 +70,4 @@ fn looking_back() {
         (|s| s.unseen(), "trusted"),
         (|s| s.write(ETL, END, &["#_a", "#_b"]).with(|s| drop(s.record.writes.pop())), "untrusted: cannot-verify"),
     ]);
-}
-
-#[test]
-fn a_record_is_expected_for_an_hour_of_what_can_have_one() {
-    let expects = |kind, now| {
-        let mut scene = Scene::genuine();
-        let reader = Reader { rules: &scene.rules(), has_vault: true, forgives_no_record: false, now: at(END + now) };
-        reader.expects_record(gone(&mut scene, kind).query())
-    };
-    assert_eq!(
-        [
-            expects(StatementKind::Insert, HOUR - 1),
-            expects(StatementKind::Insert, HOUR),
-            expects(StatementKind::NoManifest, 0)
-        ],
-        [true, false, false]
-    );
 }

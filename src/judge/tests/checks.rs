@@ -1,10 +1,12 @@
 use super::scene::*;
 use crate::config::{DATA_LOCATIONS, WORKGROUPS};
-use crate::judge::survey::{MAX_FOLDERS, Places};
+use crate::judge::QueryLookup;
+use crate::judge::places::{MAX_FOLDERS, Places};
+use crate::model::arn::Arn;
 use crate::model::check::Check;
-use crate::model::error::Fact;
 use crate::model::manifest::{MAX_LINES, Manifest};
 use crate::model::object::Encryption;
+use crate::model::principal::Identity;
 use crate::model::query::EncryptionOption;
 use crate::model::query::QueryState;
 use crate::model::report::NotChecked;
@@ -25,7 +27,8 @@ fn kms<'a>(scene: &'a mut Scene, asked: &str, algorithm: &str) -> &'a mut Scene 
 
 fn named<'a>(scene: &'a mut Scene, write: usize, arn: Option<&str>, looked_up: bool) -> &'a mut Scene {
     let write = &mut scene.record.writes[write];
-    (write.request.arn, write.looked_up) = (arn.and_then(crate::model::arn::Arn::parse), looked_up);
+    let unnamed = if looked_up { Identity::NotInIam } else { Identity::NotLookedUp };
+    write.requester_mut().unwrap().identity = arn.and_then(Arn::parse).map_or(unnamed, Identity::Arn);
     scene
 }
 
@@ -34,16 +37,16 @@ fn named<'a>(scene: &'a mut Scene, write: usize, arn: Option<&str>, looked_up: b
 fn origin() {
     check_table(in_place, &[
         (|s| s, "trusted"),
-        (|s| s.unseen().write(STRANGER, END, BOTH), "untrusted: unlisted-writer"),
-        (|s| s.unseen().write("AWS:AROASTRANGER0000002:AROAETL000000000001", END, BOTH), "untrusted: unlisted-writer"),
-        (|s| named(s.unseen().write(PERSON, END, BOTH), 0, Some("arn:aws:iam::111122223333:role/etl2"), true), "trusted"),
-        (|s| named(s.unseen().write(PERSON, END, BOTH), 0, None, false), "untrusted: cannot-verify"),
-        (|s| s.unseen().write(ETL, END + 5_000, BOTH), "trusted"),
-        (|s| s.unseen().write(ETL, END + 5_001, BOTH), "untrusted: late-write"),
-        (|s| s.write(ETL, END, &["#_a", "#_b"]), "trusted"),
+        (|s| s.only_write(STRANGER, END, BOTH), "untrusted: unlisted-writer"),
+        (|s| s.only_write("AWS:AROASTRANGER0000002:AROAETL000000000001", END, BOTH), "untrusted: unlisted-writer"),
+        (|s| named(s.only_write(PERSON, END, BOTH), 0, Some("arn:aws:iam::111122223333:role/etl2"), true), "trusted"),
+        (|s| named(s.only_write(PERSON, END, BOTH), 0, None, false), "untrusted: cannot-verify"),
+        (|s| s.only_write(ETL, END + 5_000, BOTH), "trusted"),
+        (|s| s.only_write(ETL, END + 5_001, BOTH), "untrusted: late-write"),
+        (|s| s.write(ETL, END, &["#_a", "#_b"]), "untrusted: overwritten"),
         (|s| s.write(ETL, END + 1, &["#_a", "#_b"]), "untrusted: overwritten"),
-        (|s| s.with(|s| s.query = Fact::Absent).write(ETL, END, &["x"]), "untrusted: unknown-query"),
-        (|s| s.with(|s| s.query = Fact::OutOfReach("denied".into())), "untrusted: cannot-verify"),
+        (|s| s.with(|s| s.query = QueryLookup::Unknown).write(ETL, END, &["x"]), "untrusted: unknown-query"),
+        (|s| s.with(|s| s.query = QueryLookup::Failed(denied())), "untrusted: cannot-verify"),
         (|s| s.set(WORKGROUPS, "etl, primary"), "trusted"),
         (|s| s.set(WORKGROUPS, "etl"), "untrusted: unlisted-workgroup"),
         (|s| s.with(|s| s.query().manifest = Some(uri("s3://results/x"))), "untrusted: wrong-location"),
@@ -65,17 +68,18 @@ fn origin() {
 #[rustfmt::skip]
 fn contents() {
     check_table(in_place, &[
-        (|s| s.write_bytes(ETL, END, format!("\n{}\n\n{}", file("#_a"), file("#_b"))), "trusted"),
-        (|s| s.write(ETL, END, &["#_a", "#_b", "\r"]), "untrusted: malformed"),
-        (|s| s.write(ETL, END, &["#_a", "#_b", "#_a"]), "untrusted: duplicate-entry"),
-        (|s| s.write(ETL, END, &["#_a"]), "untrusted: omitted-file"),
-        (|s| s.write(ETL, END, &[]), "untrusted: omitted-file"),
-        (|s| s.with(|s| s.listing.clear()).write(ETL, END, &[]), "trusted"),
-        (|s| s.insert().write(ETL, END, &[]), "untrusted: omitted-file"),
-        (|s| s.insert().with(|s| s.query().state = QueryState::Failed).write(ETL, END, &[]), "unusable: failed-query"),
+        (|s| s.unseen().write_bytes(ETL, END, format!("\n{}\n\n{}", file("#_a"), file("#_b"))), "trusted"),
+        (|s| s.only_write(ETL, END, &["#_a", "#_b", "\r"]), "untrusted: malformed"),
+        (|s| s.only_write(ETL, END, &["#_a", "#_b", "#_a"]), "untrusted: duplicate-entry"),
+        (|s| s.only_write(ETL, END, &["#_a"]), "untrusted: omitted-file"),
+        (|s| s.only_write(ETL, END, &[]), "untrusted: omitted-file"),
+        (|s| s.with(|s| s.listing.clear()).only_write(ETL, END, &[]), "trusted"),
+        (|s| s.insert().only_write(ETL, END, &[]), "untrusted: omitted-file"),
+        (|s| s.insert().with(|s| s.query().state = QueryState::Failed).only_write(ETL, END, &[]), "unusable: failed-query"),
         (|s| s.with(|s| s.query().locations = vec![uri("s3://lake/t2/")]), "untrusted: foreign-entry"),
-        (|s| s.put_file("plain", 9_000).write(ETL, END, &["#_a", "#_b", "plain"]), "untrusted: foreign-entry"),
-        (|s| only(s, "plain"), "trusted"),
+        (|s| s.put_file("plain", 9_000).only_write(ETL, END, &["#_a", "#_b", "plain"]), "untrusted: foreign-entry"),
+        (|s| only(s, "plain"), "untrusted: foreign-entry"),
+        (|s| only(s, "plain").with(|s| s.query().has_other_engine = true), "trusted"),
         (|s| only(s, "000000_0_x_#"), "trusted"),
         (|s| only(s, "20270101_075959_00001_abcde_a"), "untrusted: foreign-entry"),
         (|s| only(s, "20270101_080010_00001_abcde_a"), "trusted"),
@@ -83,7 +87,7 @@ fn contents() {
         (|s| only(s, "20271301_080001_00001_abcde_a"), "untrusted: foreign-entry"),
         (|s| s.with(|s| s.query().encryption = Some(EncryptionOption::CseKms)), "untrusted: cannot-verify"),
         (|s| s.with(|s| s.object().body = None), "untrusted: cannot-verify"),
-        (|s| s.write_bytes(ETL, END, "\n".repeat(MAX_LINES + 1)), "untrusted: cannot-verify"),
+        (|s| s.unseen().write_bytes(ETL, END, "\n".repeat(MAX_LINES + 1)), "untrusted: cannot-verify"),
         (|s| s.judged().write(ETL, END + 1, &[]).with(|s| s.object().body = None), "forged restored: overwritten malformed replaced"),
         (|s| s.judged().write(ETL, END + 1, &["#_a", "#_b"]), "untrusted: overwritten replaced"),
         (|s| s.judged().write(ETL, END + 1, &["#_a"]), "forged restored: overwritten omitted-file replaced"),
@@ -94,7 +98,7 @@ fn contents() {
 /// The query wrote this one file.
 fn only<'a>(scene: &'a mut Scene, name: &str) -> &'a mut Scene {
     scene.listing.clear();
-    scene.put_file(name, 9_000).write(ETL, END, &[name])
+    scene.put_file(name, 9_000).only_write(ETL, END, &[name])
 }
 
 #[test]
@@ -110,8 +114,8 @@ fn files() {
         (|s| s.put_file("#_a", -301), "untrusted: changed-file"),
         (|s| s.put_file("#_a", 11_000), "trusted"),
         (|s| s.put_file("#_a", 11_001), "untrusted: changed-file"),
-        (|s| s.unseen().write(ETL, END + 3_000, BOTH).put_file("#_a", END + 1_000), "trusted"),
-        (|s| s.unseen().write(ETL, END + 3_000, BOTH).put_file("#_a", END + 1_001), "untrusted: changed-file"),
+        (|s| s.only_write(ETL, END + 3_000, BOTH).put_file("#_a", END + 1_000), "trusted"),
+        (|s| s.only_write(ETL, END + 3_000, BOTH).put_file("#_a", END + 1_001), "untrusted: changed-file"),
         (|s| s.judged().with(|s| s.listing[0].modified = at(50_000)), "trusted"),
         (|s| s.judged().put_file("#_a", 9_001), "untrusted: changed-file"),
         (|s| s.put_file("#_c", END + 1_000), "untrusted: omitted-file"),
@@ -123,8 +127,12 @@ fn files() {
         (|s| s.put_file(RETRY, END + 1_000), "untrusted: stray-file"),
         (|s| s.put_file(RETRY, END + 1_001), "trusted"),
         (|s| s.put_file(NEXT, END), "trusted"),
-        (|s| s.with(|s| s.listing.clear()).write(ETL, END, &[]).put_file(NEXT, END), "trusted"),
-        (|s| s.with(|s| s.listing.clear()).write(ETL, END, &[]).put_file("20260101_000000_00001_abcde", 9_000), "untrusted: stray-file"),
+        (|s| s.with(|s| s.listing.clear()).only_write(ETL, END, &[]).put_file(NEXT, END), "trusted"),
+        (|s| s.with(|s| s.listing.clear()).only_write(ETL, END, &[]).put_file("20260101_000000_00001_abcde", 9_000), "untrusted: stray-file"),
+        (|s| s.put_file("#_a.bak", 9_000), "untrusted: omitted-file"),
+        (|s| s.put_file("#_a.parquet", END + 2_000), "trusted"),
+        (|s| s.put_file("#_a.snappy.parquet", END).with(|s| drop(s.listing.remove(0))), "unusable: missing-file"),
+        (|s| s.put_file(&format!("{ID}.csv"), 9_000), "trusted"),
         (|s| s.put_file("_SUCCESS", 9_000).put_file(".#.crc", 9_000).put_file("p=1/", 9_000), "trusted"),
         (|s| s.put_file("p_$folder$", 9_000).put_file("x.metadata", 9_000).put_file("x-manifest.csv", 9_000), "trusted"),
         (|s| s.insert().put_file(RETRY, 9_000).put_file("notes", 9_000).put_file("p=2/#_c", 9_000), "trusted"),
@@ -142,13 +150,13 @@ fn files() {
 fn messages_say_what_is_wrong() {
     let says = |scene: &mut Scene, check, expected: &str| assert_eq!(message(&scene.report(), check), expected);
     let new = Scene::genuine;
-    says(new().write(ETL, END, &["#_a"]), Check::OmittedFile, "1 of the query's 2 files is not listed");
+    says(new().only_write(ETL, END, &["#_a"]), Check::OmittedFile, "1 of the query's 2 files is not listed");
     says(new().judged().write(ETL, END + 1, &[]), Check::OmittedFile, "2 of the query's 2 files are not listed");
     says(new().write(ETL, END + 240_000, BOTH), Check::LateWrite, "written 4 minutes after the query completed");
     says(new().write(STRANGER, END, BOTH), Check::UnlistedWriter, "AROASTRANGER0000002 is not in GUARD_WRITERS");
     says(new().put_file("notes", 9_000), Check::StrayFile, "1 file is beside the query's, and not of its writing");
     says(
-        new().write(ETL, END, &["#_a", "#_b", "x", "y"]),
+        new().only_write(ETL, END, &["#_a", "#_b", "x", "y"]),
         Check::ForeignEntry,
         "2 entries are not named as this run's files are",
     );
@@ -163,17 +171,18 @@ fn messages_say_what_is_wrong() {
         "the result is encrypted by the client (CSE_KMS): use SSE_KMS instead",
     );
     let mut own_file = new();
-    (own_file.query, own_file.record.uri) = (Fact::Absent, uri("s3://results/athena/shipping-manifest.csv"));
+    (own_file.query, own_file.record.uri) = (QueryLookup::Unknown, uri("s3://results/athena/shipping-manifest.csv"));
     says(&mut own_file, Check::UnknownQuery, "the file name is no query id");
     assert!(
-        message(&new().with(|s| s.query = Fact::Absent).report(), Check::UnknownQuery).starts_with("Athena knows no")
+        message(&new().with(|s| s.query = QueryLookup::Unknown).report(), Check::UnknownQuery)
+            .starts_with("Athena knows no")
     );
 }
 
 #[test]
 fn of_mixed_engine_ids_the_rarer_is_foreign() {
     let other = "20270101_080000_00000_abcde_x";
-    let report = Scene::genuine().put_file(other, 9_000).write(ETL, END, &[other, "#_a", "#_b"]).report();
+    let report = Scene::genuine().put_file(other, 9_000).only_write(ETL, END, &[other, "#_a", "#_b"]).report();
     assert_eq!(report.findings.iter().flat_map(|finding| finding.examples.clone()).collect::<Vec<_>>(), [file(other)]);
 }
 
@@ -186,13 +195,13 @@ fn over_a_seal_each_foreign_entry_is_counted_once() {
 }
 
 #[test]
-fn a_survey_that_stops_early_calls_nothing_missing() {
+fn a_listing_that_stops_early_calls_nothing_missing() {
     let mut scene = Scene::genuine();
     let model = scene.listing[0].clone();
     scene.listing.extend(
         (0..10_000).map(|n| crate::model::object::Listed { uri: uri(&file(&format!("#_x{n}"))), ..model.clone() }),
     );
-    let report = scene.write(ETL, END, &["#_a", "#_b", "#_gone"]).report();
+    let report = scene.only_write(ETL, END, &["#_a", "#_b", "#_gone"]).report();
     assert_eq!(outline(&report), "untrusted: omitted-file");
     assert_eq!(message(&report, Check::OmittedFile), "at least 10000 of the query's files are not listed");
 }
@@ -201,7 +210,7 @@ fn a_survey_that_stops_early_calls_nothing_missing() {
 fn what_cannot_be_checked_is_named() {
     assert_eq!(Scene::genuine().report().not_checked, []);
     assert_eq!(Scene::genuine().insert().report().not_checked, [NotChecked::Completeness]);
-    assert_eq!(Scene::genuine().with(|s| s.query = Fact::Absent).report().not_checked, [NotChecked::Contents]);
+    assert_eq!(Scene::genuine().with(|s| s.query = QueryLookup::Unknown).report().not_checked, [NotChecked::Contents]);
     assert_eq!(Scene::genuine().unseen().answer(false, false).not_checked, [NotChecked::Writer]);
 }
 
@@ -210,7 +219,7 @@ fn places() {
     let places = |scene: &mut Scene, names: &[String]| {
         let manifest = Manifest::parse(names.iter().map(|name| file(name) + "\n").collect::<String>().into()).unwrap();
         let rules = scene.rules();
-        let Places { prefixes, gap } = Places::of(scene.query(), &manifest, &rules);
+        let Places { prefixes, gap } = Places::of(scene.query(), &manifest, &rules, false);
         (prefixes.iter().map(|prefix| prefix.key().replace(ENGINE, "#")).collect::<Vec<_>>(), gap.is_some())
     };
     let names = ["a/#_1", "a/#_2", "b/0_#", "b/c/#_1"].map(String::from);

@@ -3,20 +3,12 @@ use crate::model::finding::{Findings, Tally};
 use crate::model::report::Verdict;
 
 #[test]
-fn forged_takes_origin_and_contents_and_a_write_after_completion() {
-    let pairs = Check::all().flat_map(|a| Check::all().map(move |b| [a, b]));
-    for [a, b] in pairs {
-        let findings = Findings::one(a, "a").with(b, "b");
-        let (after, before) = match [a.class(), b.class()] {
-            [Class::Origin, Class::Contents] | [Class::Contents, Class::Origin] => {
-                (Verdict::Forged, Verdict::Untrusted)
-            }
-            [Class::Routine, Class::Routine] => (Verdict::Unusable, Verdict::Unusable),
-            _ => (Verdict::Untrusted, Verdict::Untrusted),
-        };
-        assert_eq!((findings.verdict(true), findings.verdict(false)), (after, before), "{a} and {b}");
+fn only_routine_findings_make_a_result_merely_unusable() {
+    for check in Check::all() {
+        let expected = if check.class() == Class::Routine { Verdict::Unusable } else { Verdict::Untrusted };
+        assert_eq!(Findings::one(Check::MissingFile, "a").with(check, "b").verdict(), expected, "{check}");
     }
-    assert_eq!(Findings::default().verdict(true), Verdict::Trusted);
+    assert_eq!(Findings::default().verdict(), Verdict::Trusted);
 }
 
 #[test]

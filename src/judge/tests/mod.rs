@@ -2,6 +2,7 @@
 
 mod answer;
 mod checks;
+mod decision;
 mod findings;
-mod ruling;
+mod proof;
 mod scene;

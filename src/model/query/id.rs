@@ -14,7 +14,11 @@ pub(crate) struct QueryId(String);
 
 impl QueryId {
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        fits(text.as_bytes(), b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx").then(|| Self(text.to_owned()))
+        Self::is_valid(text).then(|| Self(text.to_owned()))
+    }
+
+    pub(crate) fn is_valid(text: &str) -> bool {
+        fits(text.as_bytes(), b"xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx")
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -37,8 +41,14 @@ pub(crate) struct EngineId([u8; 27]);
 impl EngineId {
     /// The id in a file's name: at the front or, when the table is bucketed, at the end.
     pub(crate) fn of(uri: &str) -> Option<Self> {
-        let found = file_name(uri).as_bytes().windows(ENGINE_SHAPE.len()).find(|text| fits(text, ENGINE_SHAPE))?;
-        found.try_into().ok().map(Self)
+        Self::find_in(uri)?.as_bytes().try_into().ok().map(Self)
+    }
+
+    /// The same, as a part of `uri`.
+    pub(crate) fn find_in(uri: &str) -> Option<&str> {
+        let name = file_name(uri);
+        let start = name.as_bytes().windows(ENGINE_SHAPE.len()).position(|text| fits(text, ENGINE_SHAPE))?;
+        name.get(start..start + ENGINE_SHAPE.len())
     }
 
     /// When the attempt began, in whole seconds. An impossible date is before every run.

@@ -5,6 +5,8 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use crate::model::uri::S3Uri;
 
+const WRITE_NO_RESULT: [&str; 6] = ["UPDATE", "DELETE", "MERGE", "OPTIMIZE", "VACUUM", "COPY"];
+
 /// What a statement's text says of its output.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Statement {
@@ -21,6 +23,8 @@ pub(crate) enum Statement {
     Insert {
         table: String,
     },
+    /// It changes an Iceberg table, or is DuckDB's `COPY`. Athena may name a result for it, and writes none.
+    WritesNoResult,
     Other,
 }
 
@@ -49,6 +53,7 @@ impl Statement {
             Some(first) if is(first, "CREATE") => after("TABLE").and_then(ctas),
             Some(first) if is(first, "UNLOAD") => after("TO").map(unload),
             Some(first) if is(first, "INSERT") => after("INTO").map(|rest| Self::Insert { table: name(rest) }),
+            Some(first) if WRITE_NO_RESULT.iter().any(|keyword| is(first, keyword)) => Some(Self::WritesNoResult),
             _ => None,
         }
         .unwrap_or(Self::Other)
@@ -82,7 +87,7 @@ fn ctas(rest: &[Part]) -> Option<Statement> {
     let named = |names: &'static [&str]| properties.iter().filter(|(name, _)| names.contains(&name.as_str()));
     Some(Statement::Ctas {
         locations: named(&["external_location", "location"]).map(|(_, value)| S3Uri::folder((*value)?)).collect(),
-        iceberg: named(&["table_type"])
+        iceberg: named(&["table_type", "type"])
             .any(|(_, value)| value.is_some_and(|text| text.eq_ignore_ascii_case("iceberg"))),
         table,
     })

@@ -1,53 +1,58 @@
-//! All that the guard remembers of one manifest. Events come in any order, and only they know who wrote.
+//! All that the guard remembers of one manifest. Events come in any order, and only they say who wrote.
+//!
+//! # Invariants
+//!
+//! 1. A record changes only by compare-and-swap, and one that cannot be read is never overwritten.
+//! 2. `writes` is sorted by sequencer, and holds each write once.
+//! 3. `query` has ended, so it never changes.
+//! 4. The objects of `seal`, and the evidence that a report links to, were stored before the record that names them.
+//! 5. The guard changes the bucket only while `intent` says so. An intent claims nothing, and names no evidence.
+//! 6. A report is saved only when all that it says has happened.
+//! 7. A report leaves `outbox` only once it is on the topics and in the vault. A `trusted` report alone skips the
+//!    outbox, which spares every genuine query a write: a redelivery makes it again from the seal.
+//! 8. The record stays small under a storm. `compact` says what it forgets.
 
+mod format_1;
+mod saved;
 mod seal;
 mod write;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::seal::{Seal, SealParts};
-pub(crate) use self::write::{Sequencer, Write};
-use crate::model::object::Digest;
-use crate::model::query::Query;
-use crate::model::report::{Action, Report};
+pub(crate) use self::saved::{Change, Intent, SavedReport};
+pub(crate) use self::seal::{ProofPlan, Seal, SealObjects};
+pub(crate) use self::write::{Author, Sequencer, Write};
+use crate::model::object::ETag;
+use crate::model::principal::Requester;
+use crate::model::query::{Query, ROUNDING};
+use crate::model::report::Verdict;
 use crate::model::uri::S3Uri;
 
 /// Raise it with any change to what a record holds: an older build then leaves the record alone.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 
 const LATEST_WRITES: usize = 12;
-const MAX_REPORTS: usize = 32;
+const LATEST_REPORTS: usize = 16;
+const FULL_OUTBOX: usize = 32;
+const MAX_OTHER_ETAGS: usize = 256;
 const MAX_WAITS: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub format: u32,
     pub uri: S3Uri,
-    /// In `Sequencer`.
     pub writes: Vec<Write>,
+    /// The ETags of early versions that are accounted for, but not in `writes`: restores, and forgotten writes.
+    pub other_etags: Vec<ETag>,
     pub query: Option<Query>,
     pub seal: Option<Seal>,
-    /// Saved before acting, so that a redelivery can finish the job and send them.
-    pub reports: Vec<Saved>,
-    /// By message id, how many deliveries went on waiting for the query.
+    pub intent: Option<Intent>,
+    /// The reports that are still to be sent, the oldest first.
+    pub outbox: Vec<SavedReport>,
+    /// The other reports, the oldest first. They keep the guard from repeating itself, and `show` prints them.
+    pub reports: Vec<SavedReport>,
+    /// By SQS message id, how many of its deliveries only waited for Athena.
     pub waits: Vec<(String, u32)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Saved {
-    /// The write that the report is about.
-    pub write: Sequencer,
-    /// The events whose handling made the report, and whose redelivery must send it.
-    pub causes: Vec<Sequencer>,
-    pub report: Report,
-}
-
-impl Saved {
-    /// If it was not sent, its causes come again. They bring back its write only if that was one of them, and never
-    /// the bytes.
-    fn can_be_made_again(&self) -> bool {
-        self.causes.contains(&self.write) && self.report.object.sha256.is_none() && self.report.action == Action::None
-    }
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,7 +65,18 @@ pub(crate) enum Unreadable {
 
 impl Record {
     pub(crate) fn new(uri: S3Uri) -> Self {
-        Self { format: FORMAT, uri, writes: vec![], query: None, seal: None, reports: vec![], waits: vec![] }
+        Self {
+            format: FORMAT,
+            uri,
+            writes: Vec::new(),
+            other_etags: Vec::new(),
+            query: None,
+            seal: None,
+            intent: None,
+            outbox: Vec::new(),
+            reports: Vec::new(),
+            waits: Vec::new(),
+        }
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
@@ -69,81 +85,110 @@ impl Record {
             format: u32,
         }
         let corrupt = |error: serde_json::Error| Unreadable::Corrupt(error.to_string());
-        match serde_json::from_slice::<Header>(bytes).map_err(corrupt)?.format {
-            FORMAT => serde_json::from_slice::<Self>(bytes).map_err(corrupt)?.checked(),
-            newer if newer > FORMAT => Err(Unreadable::Newer(newer)),
-            other => Err(Unreadable::Corrupt(format!("there is no format {other}"))),
+        let record: Self = match serde_json::from_slice::<Header>(bytes).map_err(corrupt)?.format {
+            0 => return Err(Unreadable::Corrupt("there is no format 0".into())),
+            1 => serde_json::from_slice::<format_1::OldRecord>(bytes).map_err(corrupt)?.into(),
+            FORMAT => serde_json::from_slice(bytes).map_err(corrupt)?,
+            newer => return Err(Unreadable::Newer(newer)),
+        };
+        match record.damage() {
+            Some(damage) => Err(Unreadable::Corrupt(damage.into())),
+            None => Ok(record),
         }
     }
 
-    /// Refuses what parses but could lead to a wrong verdict, or to a restore of other bytes than were sealed.
-    fn checked(self) -> Result<Self, Unreadable> {
-        let is_intact = |seal: &Seal| {
-            let Some(inline) = &seal.inline else { return true };
-            Digest::of(&inline.manifest) == seal.sha256 && Digest::of(&inline.files) == seal.files_sha256
-        };
+    /// Finds what parses, but could lead to a wrong verdict or to a restore of other bytes than were sealed.
+    fn damage(&self) -> Option<&'static str> {
         let is_plausible = |time: crate::Time| (0..1 << 40).contains(&time.timestamp());
         let query_times = self.query.iter().flat_map(|query| [query.submitted, query.completed]);
-        let problem = if !self.writes.is_sorted_by(|a, b| a.sequencer < b.sequencer) {
-            "its writes are out of order"
-        } else if !self.seal.as_ref().is_none_or(is_intact) {
-            "its seal does not match its hash"
-        } else if !query_times.chain(self.writes.iter().map(Write::time)).all(is_plausible) {
-            "it holds an impossible time"
+        if !self.writes.is_sorted_by(|a, b| a.sequencer < b.sequencer) {
+            Some("its writes are out of order")
+        } else if !self.seal.as_ref().is_none_or(Seal::matches_its_hashes) {
+            Some("its seal does not match its hash")
+        } else if !query_times.chain(self.writes.iter().map(|write| write.time)).all(is_plausible) {
+            Some("it holds an impossible time")
         } else {
-            return Ok(self);
-        };
-        Err(Unreadable::Corrupt(problem.into()))
+            None
+        }
     }
 
+    pub(crate) fn has_write(&self, sequencer: &Sequencer) -> bool {
+        self.writes.iter().any(|write| write.sequencer == *sequencer)
+    }
+
+    /// A write that is on record already only gains its writer's ARN, if it lacked that.
     pub(crate) fn add_write(&mut self, write: Write) {
-        if let Err(at) = self.writes.binary_search_by(|known| known.sequencer.cmp(&write.sequencer)) {
-            self.writes.insert(at, write);
+        match self.writes.binary_search_by(|known| known.sequencer.cmp(&write.sequencer)) {
+            Err(place) => self.writes.insert(place, write),
+            Ok(place) if self.writes[place].requester().is_some_and(Requester::needs_lookup) => {
+                self.writes[place].author = write.author;
+            }
+            Ok(_) => {}
         }
     }
 
-    /// Keeps the first telling of each report.
-    pub(crate) fn add_report(&mut self, saved: Saved) {
-        if self.reports.iter().all(|known| known.report.id != saved.report.id) {
-            self.reports.push(saved);
+    pub(crate) fn accounts_for(&self, etag: &ETag) -> bool {
+        self.writes.iter().any(|write| write.etag == *etag) || self.other_etags.contains(etag)
+    }
+
+    pub(crate) fn account_for(&mut self, etag: &ETag) {
+        if !self.accounts_for(etag) && self.other_etags.len() < MAX_OTHER_ETAGS {
+            self.other_etags.push(etag.clone());
         }
     }
 
-    pub(crate) fn reports_on<'a>(&'a self, write: &'a Write) -> impl Iterator<Item = &'a Report> {
-        self.reports.iter().filter(|saved| saved.write == write.sequencer).map(|saved| &saved.report)
+    /// Sent or not, the oldest first.
+    pub(crate) fn all_reports(&self) -> impl DoubleEndedIterator<Item = &SavedReport> {
+        self.reports.iter().chain(&self.outbox)
     }
 
-    pub(crate) fn note_wait(&mut self, message: &str, deliveries: u32) {
-        self.waits.retain(|(id, _)| id != message);
-        self.waits.push((message.to_owned(), deliveries));
+    pub(crate) fn reports_on<'a>(&'a self, write: &'a Sequencer) -> impl Iterator<Item = &'a SavedReport> {
+        self.all_reports().filter(move |saved| saved.write == *write)
+    }
+
+    pub(crate) fn add_report(&mut self, report: SavedReport) {
+        if report.verdict == Verdict::Trusted {
+            if self.reports.iter().all(|known| known.id != report.id) {
+                self.reports.push(report);
+            }
+        } else if self.outbox.iter().all(|known| known.id != report.id) {
+            self.reports.retain(|known| known.id != report.id);
+            self.outbox.push(report);
+        }
+    }
+
+    pub(crate) fn is_outbox_full(&self) -> bool {
+        self.outbox.len() >= FULL_OUTBOX
+    }
+
+    pub(crate) fn mark_sent(&mut self, ids: &[String]) {
+        self.reports.extend(self.outbox.extract_if(.., |saved| ids.contains(&saved.id)));
+    }
+
+    pub(crate) fn note_wait(&mut self, message_id: &str, receive_count: u32) {
+        self.waits.retain(|(id, _)| id != message_id);
+        self.waits.push((message_id.to_owned(), receive_count));
         self.waits.drain(..self.waits.len().saturating_sub(MAX_WAITS));
     }
 
-    /// A message's deliveries, less those that only waited for the query. A redrive starts the count again.
-    pub(crate) fn attempts(&self, message: &str, deliveries: u32) -> u32 {
-        let waited = self.waits.iter().find(|(id, waited)| id == message && *waited < deliveries);
-        deliveries - waited.map_or(0, |(_, waited)| *waited)
+    /// A message's deliveries, less those that only waited for Athena. A redrive starts the count again.
+    pub(crate) fn attempts(&self, message_id: &str, receive_count: u32) -> u32 {
+        let waited = self.waits.iter().find(|(id, waited)| id == message_id && *waited < receive_count);
+        receive_count - waited.map_or(0, |(_, waited)| *waited)
     }
 
-    /// Keeps the record small under a storm: the latest writes and `needed` stay, with their reports.
-    /// So do the latest of the reports that no redelivery could make again.
+    /// Forgets all but the latest writes and reports, the `needed` writes, and the reports on the writes that stay.
     pub(crate) fn compact(&mut self, needed: &[Sequencer]) {
-        let mut older = self.writes.len().saturating_sub(LATEST_WRITES);
-        if older > 0 {
-            self.writes.retain(|write| {
-                let is_older = older > 0;
-                older = older.saturating_sub(1);
-                !is_older || needed.contains(&write.sequencer)
-            });
-            let is_kept =
-                |order: &Sequencer| needed.contains(order) || self.writes.iter().any(|w| w.sequencer == *order);
-            self.reports.retain(|saved| is_kept(&saved.write) || !saved.can_be_made_again());
+        let older = self.writes.len().saturating_sub(LATEST_WRITES);
+        let forgotten: Vec<Write> =
+            self.writes.extract_if(..older, |write| !needed.contains(&write.sequencer)).collect();
+        for write in forgotten {
+            if self.query.as_ref().is_none_or(|query| write.time <= query.last_moment() + ROUNDING) {
+                self.account_for(&write.etag);
+            }
         }
-        let mut excess = self.reports.len().saturating_sub(MAX_REPORTS);
-        self.reports.retain(|saved| {
-            let stays = excess == 0 || needed.contains(&saved.write);
-            excess -= usize::from(!stays);
-            stays
-        });
+        let older = self.reports.len().saturating_sub(LATEST_REPORTS);
+        let is_on_record = |saved: &SavedReport| self.writes.iter().any(|write| write.sequencer == saved.write);
+        self.reports.extract_if(..older, |saved| !is_on_record(saved)).for_each(drop);
     }
 }

@@ -1,26 +1,27 @@
-//! One write to a key, as its event told it.
+//! One write to a key.
 
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::model::object::{ETag, Object};
-use crate::model::principal::{PrincipalId, Request};
+use crate::model::object::{Digest, ETag, Object};
+use crate::model::principal::{PrincipalId, Request, Requester};
 use crate::model::query::ROUNDING;
 
-/// A write's place among the writes to its key: S3's `sequencer`, without leading zeros.
+/// A request's place among the requests to its key: the `sequencer` of its S3 event, without leading zeros.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Sequencer(String);
 
 impl Sequencer {
     pub(crate) fn parse(hex: &str) -> Option<Self> {
-        let is_hex = (1..=128).contains(&hex.len()) && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_hex.then(|| Self(hex.trim_start_matches('0').to_uppercase()))
+        let digits = hex.trim_start_matches('0');
+        let is_valid = !hex.is_empty() && digits.len() <= 128 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_valid.then(|| Self(digits.to_uppercase()))
     }
 
-    /// For a request that no S3 event told of. It comes after every sequencer, and `name` tells it from its like.
-    pub(crate) fn unsequenced(name: &str) -> Self {
+    /// For a request that has no S3 event. It sorts after every real sequencer, and `name` tells it from its like.
+    pub(crate) fn stand_in(name: &str) -> Self {
         Self(format!("~{name}"))
     }
 
@@ -31,7 +32,7 @@ impl Sequencer {
 
 impl Ord for Sequencer {
     fn cmp(&self, other: &Self) -> Ordering {
-        let rank = |order: &Self| (order.0.starts_with('~'), order.0.len());
+        let rank = |sequencer: &Self| (sequencer.0.starts_with('~'), sequencer.0.len());
         rank(self).cmp(&rank(other)).then_with(|| self.0.cmp(&other.0))
     }
 }
@@ -42,49 +43,69 @@ impl PartialOrd for Sequencer {
     }
 }
 
-/// Deletions and CloudTrail's requests take this form too, with no ETag, but only writes go on record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Author {
+    /// An S3 event said who wrote.
+    Event(Requester),
+    /// The write is known only from the object that it left.
+    Unknown,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Write {
-    #[serde(rename = "order")]
     pub sequencer: Sequencer,
-    pub request: Request,
-    /// Whether IAM was asked for the ARN and answered, be it that it knows no such principal.
-    pub looked_up: bool,
-    pub etag: Option<ETag>,
+    pub time: Time,
+    pub author: Author,
+    pub etag: ETag,
     pub version: Option<String>,
+    /// Receipts and records of format 1 do not have it.
+    pub size: Option<u64>,
+    /// It is known once the guard has seen the write's bytes in place.
+    pub sha256: Option<Digest>,
 }
 
 impl Write {
-    /// The write that must have made `object`, when no event tells of it.
-    pub(crate) fn inferred(object: &Object) -> Self {
+    /// The write that must have made `object`, when no event tells of it. Its time is the earliest possible.
+    pub(crate) fn inferred_from(object: &Object) -> Self {
         Self {
-            sequencer: Sequencer::unsequenced(object.etag.as_str()),
-            request: Request { time: Some(object.modified - ROUNDING), ..Request::default() },
-            looked_up: false,
-            etag: Some(object.etag.clone()),
+            sequencer: Sequencer::stand_in(object.etag.as_str()),
+            time: object.modified - ROUNDING,
+            author: Author::Unknown,
+            etag: object.etag.clone(),
             version: object.version.clone(),
+            size: Some(object.size),
+            sha256: None,
         }
     }
 
-    pub(crate) fn is_inferred(&self) -> bool {
-        self.request.principal.is_none()
+    pub(crate) fn requester(&self) -> Option<&Requester> {
+        match &self.author {
+            Author::Event(requester) => Some(requester),
+            Author::Unknown => None,
+        }
+    }
+
+    pub(crate) fn requester_mut(&mut self) -> Option<&mut Requester> {
+        match &mut self.author {
+            Author::Event(requester) => Some(requester),
+            Author::Unknown => None,
+        }
+    }
+
+    pub(crate) fn principal(&self) -> Option<&PrincipalId> {
+        self.requester().map(|requester| &requester.principal)
     }
 
     /// The writer's unique id and session name.
     pub(crate) fn session(&self) -> Option<(&str, Option<&str>)> {
-        self.request.principal.as_ref().map(PrincipalId::parts)
+        self.principal().map(PrincipalId::parts)
     }
 
-    pub(crate) fn time(&self) -> Time {
-        self.request.time.unwrap_or_default()
-    }
-
-    pub(crate) fn has(&self, etag: &ETag) -> bool {
-        self.etag.as_ref() == Some(etag)
-    }
-
-    /// Whether IAM may yet put an ARN to the principal.
-    pub(crate) fn needs_arn(&self) -> bool {
-        !self.looked_up && self.request.principal.as_ref().is_some_and(|who| who.kind().is_some())
+    pub(crate) fn request(&self) -> Request {
+        match &self.author {
+            Author::Event(requester) => requester.request_at(self.time),
+            Author::Unknown => Request { time: Some(self.time), ..Request::default() },
+        }
     }
 }

@@ -9,22 +9,22 @@ use chrono::TimeDelta;
 use futures_util::stream::{self, TryChunksError};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use itertools::Itertools;
-use tokio::time::sleep;
 
 pub(crate) use self::walk::manifests;
 use crate::Time;
 use crate::aws::ATHENA_BATCH;
-use crate::aws::pace::Pace;
+use crate::aws::queries::PacedAthena;
 use crate::config::Rules;
-use crate::gather::Gatherer;
+use crate::gather::Sources;
+use crate::judge::ReaderOptions;
 use crate::model::check::Check;
-use crate::model::error::{Error, Fact};
+use crate::model::error::Error;
 use crate::model::keys::query_id;
 use crate::model::object::Listed;
-use crate::model::query::{Execution, Query, QueryId, QueryStatus};
+use crate::model::query::{QueryId, QueryStatus};
 use crate::model::report::Report;
 use crate::model::uri::S3Uri;
-use crate::verify::{Target, Verifier};
+use crate::verify::{Known, Target, Verifier};
 
 /// Athena keeps a query for 45 days from its start, and a manifest is written at its end.
 const HISTORY: TimeDelta = TimeDelta::days(44);
@@ -40,18 +40,19 @@ pub(crate) enum Scanned {
 }
 
 pub(crate) struct Scanner<'a> {
-    gatherer: &'a Gatherer,
-    rules: &'a Rules,
-    batches: Pace,
-    single_calls: Pace,
+    sources: &'a Sources,
+    verifier: Verifier<'a>,
+    athena: PacedAthena,
 }
 
-/// A query, unless it still runs, and its manifest.
-type Described = (Option<Fact<Query>>, Listed);
+/// Athena's answer, and the manifest that it is about.
+type Described = (Result<Option<QueryStatus>, Error>, Listed);
 
 impl<'a> Scanner<'a> {
-    pub(crate) fn new(gatherer: &'a Gatherer, rules: &'a Rules) -> Self {
-        Self { gatherer, rules, batches: Pace::of_batches(), single_calls: Pace::of_single_calls() }
+    pub(crate) fn new(sources: &'a Sources, rules: &'a Rules) -> Self {
+        let options = ReaderOptions { looks_back: true, allows_unproven_files: true, ..ReaderOptions::default() };
+        let verifier = Verifier::new(sources, rules, options, Duration::ZERO);
+        Self { sources, verifier, athena: PacedAthena::new(sources.cloud.athena.clone()) }
     }
 
     /// `on_found` hears of each manifest before its verdict, for a progress bar.
@@ -63,7 +64,7 @@ impl<'a> Scanner<'a> {
     ) -> impl Stream<Item = Result<Scanned, Error>> + 'a {
         let mut prefixes: Vec<_> = prefixes.iter().cloned().sorted().collect();
         prefixes.dedup_by(|later, earlier| earlier.holds(later));
-        manifests(&*self.gatherer.cloud.store, &prefixes)
+        manifests(&*self.sources.cloud.store, &prefixes)
             .try_filter(move |file| ready(file.modified >= since))
             .inspect_ok(move |_| on_found())
             .try_chunks(ATHENA_BATCH)
@@ -78,48 +79,26 @@ impl<'a> Scanner<'a> {
 
     async fn describe(&self, files: Vec<Listed>) -> Result<Vec<Described>, Error> {
         let ids: Vec<QueryId> = files.iter().filter_map(|file| query_id(&file.uri)).unique().collect();
-        let mut answers = if ids.is_empty() { Vec::new() } else { self.ask_in_a_batch(&ids).await? };
-        // A batch does not always say why it left a query out.
-        for (id, answer) in ids.iter().zip(&mut answers).filter(|(_, answer)| answer.is_err()) {
-            self.single_calls.wait().await;
-            *answer = self.gatherer.cloud.athena.execution(id).await;
-        }
+        let answers = self.athena.describe(&ids).await?;
         let query = |file: &Listed| {
             let answer = query_id(&file.uri).and_then(|id| answers.get(ids.iter().position(|asked| *asked == id)?));
-            match answer.cloned().unwrap_or(Ok(None)).map(|execution| execution.map(QueryStatus::from)) {
-                Ok(Some(progress)) => progress.ended().map(Fact::Known),
-                Ok(None) => Some(Fact::Absent),
-                Err(error) => Some(Fact::OutOfReach(error.to_string())),
-            }
+            answer.cloned().unwrap_or(Ok(None)).map(|execution| execution.map(QueryStatus::from))
         };
         Ok(files.into_iter().map(|file| (query(&file), file)).collect())
     }
 
-    /// If Athena is throttling, someone else needs the quota more.
-    async fn ask_in_a_batch(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Error>>, Error> {
-        let mut pauses = [1, 4, 15].into_iter().map(Duration::from_secs);
-        loop {
-            self.batches.wait().await;
-            match (self.gatherer.cloud.athena.executions(ids).await, pauses.next()) {
-                (Err(Error::Transient(_)), Some(pause)) => sleep(pause).await,
-                (answer, _) => return answer,
-            }
-        }
-    }
-
     async fn judge(&self, (query, file): Described) -> Scanned {
-        let Some(query) = query else { return Scanned::StillRunning };
+        let query = match query {
+            Ok(Some(QueryStatus::Running(_))) => return Scanned::StillRunning,
+            // After an error the verifier asks again, and says what is wrong.
+            query => query.ok().map(|status| status.and_then(QueryStatus::ended)),
+        };
         let is_forgotten =
-            query == Fact::Absent && query_id(&file.uri).is_some() && self.gatherer.now() - file.modified > HISTORY;
-        if is_forgotten && self.gatherer.vault.is_none() {
+            query == Some(None) && query_id(&file.uri).is_some() && self.sources.now() - file.modified > HISTORY;
+        if is_forgotten && self.sources.vault.is_none() {
             return Scanned::TooOld;
         }
-        let verifier = Verifier {
-            forgives_no_record: true,
-            expected_bytes: file.size,
-            ..Verifier::new(self.gatherer, self.rules, Duration::ZERO)
-        };
-        match verifier.verify(&Target::Manifest(file.uri), Some(query)).await {
+        match self.verifier.verify_knowing(&Target::Result(file.uri), Known::new(query, file.size)).await.report {
             report if is_forgotten && report.has(Check::UnknownQuery) => Scanned::TooOld,
             report => Scanned::Judged(Box::new(Report { files: None, ..report })),
         }

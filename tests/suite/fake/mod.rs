@@ -42,6 +42,8 @@ pub struct Account {
     pub calls: Vec<Call>,
     /// How long the way to AWS, or back, takes. If absent, every call takes the same time.
     pub latency: Option<Box<dyn FnMut() -> Duration + Send>>,
+    /// The depth of the deepest call that has been answered.
+    answered_depth: usize,
     plans: Vec<Plan>,
 }
 
@@ -70,6 +72,10 @@ impl Aws {
 
     pub fn instant(&self, time: Time) -> Instant {
         self.began + (time - EPOCH).to_std().unwrap_or_default()
+    }
+
+    pub fn time(&self, instant: Instant) -> Time {
+        EPOCH + (instant - self.began)
     }
 
     pub async fn sleep_until(&self, time: Time) {

@@ -16,8 +16,10 @@ pub struct Queue {
     /// Each with the time from which it is visible.
     waiting: Vec<(Message, Instant)>,
     sent: usize,
+    /// The body of each message that the guard has finished with, and when.
+    pub done: Vec<(String, Instant)>,
     pub dead: Vec<Message>,
-    /// The delay of each message that was handed back.
+    /// The delay of each message that was to be retried later.
     pub retry_delays: Vec<Duration>,
     pub changed: Arc<Notify>,
 }
@@ -55,7 +57,8 @@ impl Queue {
     }
 
     pub fn delete(&mut self, id: &str) {
-        self.waiting.retain(|(message, _)| message.id != id);
+        let deleted = self.waiting.extract_if(.., |(message, _)| message.id == id);
+        self.done.extend(deleted.map(|(message, _)| (message.body, Instant::now())));
         self.changed.notify_waiters();
     }
 

@@ -13,6 +13,7 @@ use crate::model::query::QueryState;
 use crate::model::query::{Execution, QueryId};
 use crate::model::uri::S3Uri;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -21,7 +22,7 @@ use super::{Account, Aws, Published, S3};
 const ONE_WAY: Duration = Duration::from_millis(10);
 const MAX_SNS_BYTES: usize = 262_144;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Op {
     Get,
     Head,
@@ -46,7 +47,6 @@ pub struct Call {
     /// One more than that of the deepest call that had been answered when it was made.
     pub depth: usize,
     pub mishap: Option<Mishap>,
-    is_answered: bool,
 }
 
 impl Call {
@@ -55,7 +55,7 @@ impl Call {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mishap {
     Outage,
     Denial,
@@ -64,12 +64,17 @@ pub enum Mishap {
     /// The reply is lost, and the SDK sends the request again.
     Resent,
     /// A conditional request has no effect, and gets this answer. Other calls are unharmed.
-    Answer(Outcome),
+    Answer(#[serde(skip, default = "raced")] Outcome),
     /// The process dies before the call takes effect.
     Crash,
     /// The process dies once the call has taken effect.
     CrashAfter,
     Hang,
+}
+
+/// It is the only such answer in a simulated history.
+fn raced() -> Outcome {
+    Outcome::Raced
 }
 
 impl Mishap {
@@ -107,9 +112,9 @@ impl Process {
 
     fn begin(&self, op: Op, target: String) -> (usize, Option<Mishap>) {
         let account = &mut *self.aws.account();
-        let depth = 1 + account.calls.iter().filter(|it| it.is_answered).map(|it| it.depth).max().unwrap_or(0);
+        let depth = 1 + account.answered_depth;
         let (number, at) = (account.calls.len(), self.aws.now());
-        let call = Call { number, op, target, at, depth, mishap: None, is_answered: false };
+        let call = Call { number, op, target, at, depth, mishap: None };
         let mishap = account.plans.iter_mut().find_map(|plan| plan(&call));
         account.calls.push(Call { mishap, ..call });
         (number, mishap)
@@ -153,7 +158,8 @@ impl Process {
             None => Ok(serve(None)),
         };
         self.travel().await;
-        self.aws.account().calls[number].is_answered = true;
+        let account = &mut *self.aws.account();
+        account.answered_depth = account.answered_depth.max(account.calls[number].depth);
         answer
     }
 
@@ -206,6 +212,10 @@ impl aws::Store for Process {
 
     async fn list(&self, prefix: &S3Uri, from: &Cursor, depth: Depth) -> Result<Page, Error> {
         self.call(Op::List, prefix, |account, _| account.s3.list(prefix, from, depth)).await
+    }
+
+    async fn policy(&self, bucket: &str) -> Result<Option<String>, Error> {
+        self.call(Op::Acl, bucket, |account, _| account.s3.policy(bucket)).await
     }
 
     async fn acl_owner(&self, bucket: &str) -> Result<Option<String>, Error> {

@@ -1,7 +1,7 @@
 //! `verify` of many queries at once.
 
 use crate::model::report::Report;
-use crate::verify::{Many, Target};
+use crate::verify::{Target, Verifier};
 use futures_util::StreamExt;
 use tokio::time::Instant;
 
@@ -25,12 +25,12 @@ async fn queries(world: &World, count: usize, is_sealed: impl Fn(usize) -> bool)
 async fn verify_all(world: &World, queries: &[Query], wait: u64) -> (Vec<Report>, Vec<Call>) {
     let targets = Vec::from_iter(queries.iter().enumerate().map(|(number, query)| match number % 2 {
         0 => Target::Query(query.id()),
-        _ => Target::Manifest(query.manifest()),
+        _ => Target::Result(query.manifest()),
     }));
     let mut reports = Vec::new();
-    let verifying = world.as_a_reader(seconds(wait), async |verifier| {
-        reports = Many::new(verifier, &targets).reports().collect().await;
-    });
+    let (sources, rules) = world.reader();
+    let verifier = Verifier::new(&sources, &rules, Default::default(), seconds(wait));
+    let verifying = async { reports = verifier.verify_all(&targets).map(|reply| reply.report).collect().await };
     let calls = world.aws.calls_of(verifying).await;
     assert!(reports.iter().map(|report| report.query.id.clone()).eq(queries.iter().map(|query| Some(query.id()))));
     (reports, calls.into_iter().filter(|call| call.op == Op::Athena).collect())

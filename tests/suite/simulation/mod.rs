@@ -1,11 +1,14 @@
 //! Seeded histories, played against the real guard. `HISTORIES` sets how many, and `SEED` the first one's seed.
 
 mod history;
+mod limits;
 mod oracle;
 mod play;
+mod trust;
 mod truth;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Mutex;
 
 use itertools::Itertools;
@@ -13,6 +16,7 @@ use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunne
 
 use self::history::{History, Post};
 use self::play::Played;
+use self::truth::Answer;
 use crate::suite::fake::{Change, EPOCH};
 use crate::suite::world::{VERDICTS, gist};
 
@@ -39,22 +43,24 @@ fn every_history_keeps_the_promises() {
     for (&seed, _) in failures.iter().unique_by(|(_, assertion)| *assertion) {
         let (why, history) = try_seed(seed, 1500).expect_err("a seed always gives the same run");
         let timeline = std::panic::catch_unwind(|| timeline(&play(&history))).unwrap_or_default();
-        println!("again: make soak SEED={seed} HISTORIES=1\nbroken: {why}\nshrunk: {history:?}\n{timeline}");
+        println!(
+            "again: make soak SEED={seed} HISTORIES=1\nbroken: {why}\nshrunk: {}\n{timeline}",
+            crate::to_json(&history)
+        );
     }
     assert!(failures.is_empty(), "failures by assertion: {:?}", failures.values().counts());
     println!("{count} histories, from seed {first}, kept the promises");
 }
 
-/// Each is about one in a million, and stays so only while `history` draws as it does now.
+/// Each file in `tests/fixtures/histories` once broke a promise, and is named for how.
 #[test]
-fn rare_histories_keep_the_promises() {
-    let rare = [
-        (230_886, "a crash, then a storm, over a report that another write's event caused"),
-        (510_095, "a crash just after a quarantine, then a storm in full batches"),
-        (660_799, "evidence that hangs, a second forgery, then a vault that refuses"),
-    ];
-    for (seed, story) in rare {
-        assert_eq!(try_seed(seed, 0).map_err(|(why, _)| why), Ok(()), "{story}");
+fn stored_histories_keep_the_promises() {
+    let folder = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/histories"));
+    let files = Vec::from_iter(folder.read_dir().unwrap().map(|file| file.unwrap().path()));
+    assert!(!files.is_empty());
+    for file in files {
+        let history: History = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        assert_eq!(check(&history), Ok(()), "{file:?}");
     }
 }
 
@@ -107,6 +113,9 @@ fn timeline(played: &Played) -> String {
     }
     for truth in &played.truths {
         lines.push((truth.query.completed(), format!("query {} completes", truth.query.id())));
+        for Answer { began, reply, .. } in &truth.answers {
+            lines.push((played.world.aws.time(*began), format!("verify: {}", gist([&reply.report])[0])));
+        }
     }
     lines.sort_by_key(|(time, _)| *time);
     lines.iter().map(|(time, line)| format!("{:>10.3} {line}\n", (*time - EPOCH).as_seconds_f64())).join("")

@@ -1,23 +1,24 @@
 //! The five promises, checked against what really happened. Nothing here calls the guard's own rules.
 //!
-//! Each exception is a function named `limit_…`, and is one that `docs/testing.md` lists.
+//! `trust.rs` has the second promise, and `limits.rs` every exception.
 
 use std::collections::BTreeSet;
 
-use crate::config::Mode;
 use crate::model::check::Check;
 use crate::model::incident::{Incident, is_deletion};
 use crate::model::keys;
-use crate::model::object::{DataFile, Digest};
+use crate::model::object::Digest;
 use crate::model::principal::PrincipalId;
+use crate::model::receipt;
 use crate::model::report::{Action, Report, Verdict};
-use crate::model::uri::S3Uri;
+use chrono::TimeDelta;
 use itertools::Itertools;
 
-use super::history::{Act, Forgery, History};
+use super::history::{Act, Forgery, History, Mode};
+use super::limits::limit_order;
 use super::play::Played;
-use super::truth::{Truth, body};
-use crate::suite::fake::{Account, Change, Mishap, Op};
+use super::truth::{Truth, body, etag};
+use crate::suite::fake::{Account, Aws, Change};
 use crate::suite::world::{ALERTS, Course, GUARD, STRANGER, VERDICTS, VERIFIER, WATCHED, gist, seconds};
 
 pub type Kept = Result<(), String>;
@@ -29,14 +30,18 @@ macro_rules! promise {
         }
     };
 }
+pub(super) use promise;
 
 pub fn check(history: &History, played: &Played) -> Kept {
     let (verdicts, alerts) = (played.world.published(VERDICTS), played.world.published(ALERTS));
-    let oracle = Oracle { mode: history.mode, account: &played.world.aws.account(), verdicts, alerts };
+    let oracle =
+        Oracle { mode: history.mode, aws: &played.world.aws, account: &played.world.aws.account(), verdicts, alerts };
     oracle.nothing_is_lost()?;
+    oracle.every_reported_action_happened()?;
     for truth in &played.truths {
         oracle.athenas_manifest_stays(truth)?;
-        oracle.nothing_is_trusted_by_default(truth)?;
+        oracle.readers_get_only_the_querys_rows(truth)?;
+        oracle.the_topic_vouches_only_for_a_seal(truth)?;
         oracle.no_finding_is_lost(truth)?;
         oracle.people_hear_what_needs_them(truth)?;
     }
@@ -45,86 +50,79 @@ pub fn check(history: &History, played: &Played) -> Kept {
 
 /// `calm` is the same history with its events in order, one instance and no mishap.
 pub fn check_order(history: &History, played: &Played, calm: &Played) -> Kept {
-    // `strict` removes on the first event that is against a manifest, where a later one might have cleared it.
-    let is_excused = history.mode == Mode::Strict || limit_denial(&played.world.aws.account());
     for (truth, calm) in played.truths.iter().zip(&calm.truths) {
-        let answers = [&truth.last_answer, &calm.last_answer];
-        let is_same = answers.iter().map(|answer| answer.verdict == Verdict::Trusted).all_equal();
-        promise!("4 any-order", is_same || is_excused, "{:?}", gist(answers));
+        let is_same = truth.is_trusted_at_last() == calm.is_trusted_at_last();
+        let answers = gist([truth, calm].iter().filter_map(|truth| Some(&truth.answers.last()?.reply.report)));
+        promise!("4 any-order", is_same || limit_order(history, truth), "{answers:?}");
     }
     Ok(())
 }
 
-struct Oracle<'a> {
-    mode: Mode,
-    account: &'a Account,
+pub struct Oracle<'a> {
+    pub mode: Mode,
+    pub aws: &'a Aws,
+    pub account: &'a Account,
     verdicts: Vec<Report>,
     alerts: Vec<Report>,
 }
 
 impl Oracle<'_> {
     fn athenas_manifest_stays(&self, truth: &Truth) -> Kept {
-        for change in self.remedies().filter(|change| change.uri == truth.query.manifest()) {
+        let query = &truth.query;
+        for change in self.remedies().filter(|change| change.uri == query.manifest()) {
             promise!("1 alert-mode", self.mode != Mode::Alert, "{change:?}");
-            let displaced = change.displaced.as_ref().map(|version| version.change);
-            let is_athenas = truth.by_athena.iter().any(|write| Some(write.number) == displaced);
+            let displaced = change.displaced.as_ref().expect("a change is conditional");
+            let is_athenas = truth.by_athena.iter().any(|write| write.number == displaced.change);
+            let is_excused = self.limit_strict(truth) || self.limit_twin(truth, change);
+            promise!("1 genuine-stays", !is_athenas || is_excused, "{change:?}");
+            let is_a_copy = truth.athenas_result().is_some_and(|write| *body(write) == displaced.body);
             promise!(
-                "1 genuine-stays",
-                !is_athenas || self.limit_strict(truth) || truth.limit_twin(change),
+                "1 copy-stays",
+                !is_a_copy || is_excused || self.limit_copy_comes_first(truth, change),
                 "{change:?}"
             );
-            let is_original = |body| truth.manifest_writes().any(|write| truth.could_be_athenas(write, body));
+            let is_original = |bytes| truth.manifest_writes().any(|write| truth.could_be_athenas(write, bytes));
             let restored = change.wrote.as_ref().map(|version| Digest::of(&version.body));
             promise!("1 restores-the-original", restored.as_ref().is_none_or(is_original), "{change:?}");
         }
-        let is_trusted_by = |change: &Change| {
+        let was_trusted_before = |change: &Change| {
             let mut earlier = self.account.published.iter().filter(|it| it.after_changes <= change.number);
-            earlier.any(|it| it.report.verdict == Verdict::Trusted && it.report.uri() == Some(truth.query.manifest()))
+            earlier.any(|it| it.report.verdict == Verdict::Trusted && it.report.uri() == Some(query.manifest()))
         };
-        if truth.by_others.iter().all(|(act, write)| self.must_be_undone(truth, *act, write) && is_trusted_by(write))
-            && !truth.by_others.is_empty()
-        {
-            let in_place = self.account.s3.current(&truth.query.manifest()).map(|version| &version.body);
-            let is_back = in_place.is_some_and(|body| *body == truth.query.body());
-            promise!("1 sealed-comes-back", is_back && truth.last_answer.verdict == Verdict::Trusted, "{in_place:?}");
+        let is_over_the_seal = |(act, write): &(Act, Change)| {
+            self.must_be_undone(truth, *act, write)
+                && write.at > query.completed() + seconds(5)
+                && was_trusted_before(write)
+        };
+        if !truth.by_others.is_empty() && truth.by_others.iter().all(is_over_the_seal) && truth.ran_once() {
+            let in_place = self.account.s3.current(&query.manifest()).map(|version| &version.body);
+            let is_trusted = truth.is_trusted_at_last() || !self.can_be_proven(truth);
+            promise!(
+                "1 sealed-comes-back",
+                in_place.is_some_and(|it| *it == query.body()) && is_trusted,
+                "{in_place:?}"
+            );
         }
         Ok(())
     }
 
-    fn nothing_is_trusted_by_default(&self, truth: &Truth) -> Kept {
-        let (query, is_trusted) = (&truth.query, |report: &&Report| report.verdict == Verdict::Trusted);
-        let is_tampered = truth.limit_tampering_in_the_run().next().is_some();
-        for report in self.reports_on(truth).chain(&truth.answers).chain([&truth.last_answer]).filter(is_trusted) {
-            let sha256 = report.object.sha256.as_ref().ok_or("2 trusted-origin: no hash")?;
-            let write = truth.manifest_writes().find(|write| truth.could_be_athenas(write, sha256));
-            let has_result = !matches!(query.course, Course::Failed | Course::Foreign);
-            promise!("2 trusted-origin", write.is_some() && has_result, "{report:?}");
-            let is_whole = truth.is_whole(body(write.unwrap())) || is_tampered;
-            promise!("2 trusted-list", is_whole || query.is_shared(), "{report:?}");
-            let sealed = report.seal.as_ref().and_then(|seal| self.account.s3.current(&seal.files));
-            let sealed = sealed.map(|list| serde_json::from_slice::<Vec<DataFile>>(&list.body).unwrap());
-            let entries = String::from_utf8_lossy(body(write.unwrap()));
-            let is_complete = |files: &Vec<DataFile>| files.iter().map(|file| &file.uri).eq(entries.lines());
-            promise!("2 every-file-checked", sealed.iter().chain(&report.files).all(is_complete), "{report:?}");
-            let is_genuine = |file: &DataFile| {
-                let mut writes = truth.by_athena.iter().filter(|write| write.uri.as_str() == file.uri);
-                writes.any(|write| write.wrote.as_ref().is_some_and(|it| it.etag == file.etag))
+    fn can_be_proven(&self, Truth { query, .. }: &Truth) -> bool {
+        query.files().iter().all(|file| file.as_str().starts_with(WATCHED) || self.account.s3.keeps_versions_of(file))
+    }
+
+    fn every_reported_action_happened(&self) -> Kept {
+        for published in &self.account.published {
+            let report = &published.report;
+            let did_it = |change: &Change| {
+                Some(&change.uri) == report.uri().as_ref()
+                    && change.number < published.after_changes
+                    && change.displaced.as_ref().map(|version| &version.etag) == report.object.etag.as_ref()
+                    && report.action == if change.wrote.is_some() { Action::Restored } else { Action::Quarantined }
             };
-            let has_genuine_files = report.files.iter().flatten().all(is_genuine);
-            promise!("2 trusted-files", has_genuine_files || is_tampered, "{report:?}");
-            if std::ptr::eq(report, &truth.last_answer) && !limit_denial(self.account) {
-                let in_place = self.account.s3.current(&query.manifest()).map(|it| &it.body);
-                let is_right = in_place.is_some_and(|it| truth.is_whole(it)) && has_genuine_files;
-                let is_excused = truth.limit_unseen_tampering() || truth.limit_passes_for_a_retry();
-                promise!("2 trusted-at-last", is_right || is_excused, "{report:?}");
+            if matches!(report.action, Action::Restored | Action::Quarantined) {
+                let happened = self.remedies().any(did_it) || self.limit_deleted_meanwhile(report);
+                promise!("4 action-happened", happened, "{report:?}");
             }
-        }
-        for published in self.account.published.iter().filter(|it| is_trusted(&&it.report)) {
-            let is_stored =
-                |uri: &S3Uri| self.account.s3.changes[..published.after_changes].iter().any(|it| it.uri == *uri);
-            let is_sealed =
-                published.report.seal.as_ref().is_some_and(|it| is_stored(&it.manifest) && is_stored(&it.files));
-            promise!("2 sealed-first", is_sealed, "{:?}", published.report);
         }
         Ok(())
     }
@@ -155,24 +153,48 @@ impl Oracle<'_> {
     fn no_finding_is_lost(&self, truth: &Truth) -> Kept {
         let query = &truth.query;
         for change in truth.changes().filter(|change| change.uri.as_str().starts_with(WATCHED)) {
-            let is_manifest = change.uri == query.manifest() && change.wrote.is_some();
+            let is_manifest = change.uri == query.manifest() && change.wrote.is_some() && !query.is_select();
+            let is_open_to_all = change.uri == query.metadata() || query.is_select() && change.uri == query.manifest();
             let is_known = query.course != Course::Foreign;
+            let about = || self.verdicts.iter().filter(|it| it.event.request_id == Some(change.request_id()));
+            let is_unlisted =
+                change.by == STRANGER && !is_open_to_all && (is_manifest || !self.may_be_only_counted(change));
             let due = [
-                (Check::UnlistedWriter, change.by == STRANGER && (is_manifest || !self.may_be_only_counted(change))),
+                // A report that tells of tampering is not held up for IAM, and gives the writer's unique id.
+                (Check::UnlistedWriter, is_unlisted && !about().any(Report::shows_tampering)),
                 (Check::LateWrite, is_manifest && is_known && change.at > query.completed() + seconds(5)),
                 (Check::UnknownQuery, is_manifest && !is_known),
             ];
-            let about = || self.verdicts.iter().filter(|it| it.event.request_id == Some(change.request_id()));
             for (check, _) in due.into_iter().filter(|(_, is_due)| *is_due) {
-                let is_told = |it: &Report| it.has(check) || it.has(Check::CannotVerify) && limit_denial(self.account);
-                promise!("4 finding-reported", about().any(is_told), "{check} of {change:?}: {:?}", gist(about()));
+                promise!(
+                    "4 finding-reported",
+                    about().any(|it| it.has(check)),
+                    "{check} of {change:?}: {:?}",
+                    gist(about())
+                );
+            }
+            let differs =
+                |other: &Change| other.uri == change.uri && etag(other).is_some() && etag(other) != etag(change);
+            if change.wrote.is_some()
+                && !is_manifest
+                && truth.changes().any(differs)
+                && receipt::group_of(&change.uri).is_some()
+            {
+                let is_told =
+                    self.verdicts.iter().any(|it| it.uri().as_ref() == Some(&change.uri) && it.shows_tampering());
+                promise!("4 second-write-reported", is_told, "{change:?}");
             }
         }
         for change in self.remedies().filter(|change| change.uri == query.manifest()) {
             let action = if change.wrote.is_some() { Action::Restored } else { Action::Quarantined };
             let etag = change.displaced.as_ref().map(|version| &version.etag);
-            let is_told = self.reports_on(truth).any(|it| it.action == action && it.object.etag.as_ref() == etag);
-            promise!("4 action-reported", is_told || limit_denial(self.account), "{change:?}");
+            let reports = || self.reports_on(truth).filter(|it| it.object.etag.as_ref() == etag && it.is_alert());
+            let is_told = reports().any(|it| it.action == action);
+            promise!(
+                "4 action-reported",
+                is_told || reports().next().is_some() && self.limit_outcome_overwritten(change),
+                "{change:?}"
+            );
         }
         let in_place = self.account.s3.current(&query.manifest()).map(|version| version.change);
         if let Some((act, write)) = truth.by_others.iter().find(|(_, write)| Some(write.number) == in_place) {
@@ -215,9 +237,7 @@ impl Oracle<'_> {
         // If a report must be sent again, a fuller one on the same write may take its place.
         for report in self.verdicts.iter().filter(|it| it.is_alert() && !it.has(Check::CannotVerify)) {
             let says_it = |it: &&Report| {
-                let is_as_full =
-                    it.event.request_id == report.event.request_id && suspicions(report).all(|check| it.has(check));
-                is_as_full || it.is_alert() && it.object.key == report.object.key && limit_denial(self.account)
+                it.event.request_id == report.event.request_id && suspicions(report).all(|check| it.has(check))
             };
             let tellings = || self.verdicts.iter().filter(says_it);
             promise!("4 alert-sent", tellings().any(is_sent), "{report:?}");
@@ -226,7 +246,7 @@ impl Oracle<'_> {
             let is_manifest_write = report.uri().is_some_and(|uri| keys::is_manifest(&uri)) && !is_deletion(report);
             let is_sampled = !is_manifest_write && !Incident::of(report).kind.is_tampering();
             let is_counted = is_sampled && self.has_note(&Incident::of(report).key);
-            promise!("4 alert-filed", is_filed || is_counted || limit_denial(self.account), "{report:?}");
+            promise!("4 alert-filed", is_filed || is_counted, "{report:?}");
         }
         let identities = Vec::from_iter(self.verdicts.iter().map(|it| (&it.id, identity(it))));
         for ((id, one), (other_id, other)) in identities.iter().tuple_combinations() {
@@ -242,15 +262,20 @@ impl Oracle<'_> {
     fn people_hear_what_needs_them(&self, truth: &Truth) -> Kept {
         let query = &truth.query;
         let is_ordinary = |(act, change): &(Act, Change)| {
-            matches!(act, Act::CleanUp | Act::DeleteManifest) && change.by != STRANGER && change.at > query.completed()
+            matches!(act, Act::CleanUp | Act::DeleteManifest)
+                && change.by != STRANGER
+                && change.number > truth.athenas_last_change()
         };
-        if query.caller == STRANGER || query.course == Course::Foreign || !truth.by_others.iter().all(is_ordinary) {
+        // Files that S3 dates more than a second after completion look like a swap.
+        let has_wrong_clock = self.account.s3.clock_ahead > TimeDelta::milliseconds(700);
+        if query.caller == STRANGER || query.course == Course::Foreign || has_wrong_clock {
             return Ok(());
         }
-        let is_untouched = truth.by_others.is_empty() && !limit_denial(self.account);
-        if query.course == Course::RetriedLeavingFiles && !query.is_shared() && query.file_count > 0 {
-            let is_told = self.reports_on(truth).any(|report| report.has(Check::StrayFile));
-            promise!("5 leftovers-alert", is_told || !is_untouched, "{:?}", gist(self.reports_on(truth)));
+        if !truth.ran_once() && query.file_count > 0 && truth.by_others.is_empty() {
+            let is_told = self.reports_on(truth).any(|report| report.has(Check::Overwritten));
+            promise!("5 second-manifest-alerts", is_told, "{:?}", gist(self.reports_on(truth)));
+        }
+        if !truth.ran_once() || !truth.by_others.iter().all(is_ordinary) {
             return Ok(());
         }
         let has_trouble = self.account.calls.iter().any(|call| call.mishap.is_some());
@@ -258,22 +283,28 @@ impl Oracle<'_> {
             let is_trouble = suspicions(alert).eq([Check::CannotVerify]);
             promise!("5 no-needless-alert", is_trouble && has_trouble, "{alert:?}");
         }
-        let is_trusted = self.reports_on(truth).any(|it| it.verdict == Verdict::Trusted)
-            && truth.last_answer.verdict == Verdict::Trusted;
-        promise!(
-            "5 genuine-is-trusted",
-            is_trusted || !is_untouched || query.course == Course::Failed,
-            "{:?}",
-            truth.last_answer
-        );
+        if truth.by_others.is_empty() && query.course != Course::Failed {
+            let has_manifest = query.writes_a_result() && !query.is_select();
+            let is_announced = !has_manifest || self.reports_on(truth).any(|it| it.verdict == Verdict::Trusted);
+            let is_trusted = truth.is_trusted_at_last() == self.can_be_proven(truth);
+            promise!("5 genuine-is-trusted", is_announced && is_trusted, "{:?}", truth.answers.last());
+        }
         Ok(())
     }
 
     /// Whether anyone could see that both the origin and the contents of this write are wrong.
-    fn must_be_undone(&self, Truth { query, .. }: &Truth, act: Act, write: &Change) -> bool {
+    fn must_be_undone(&self, truth: &Truth, act: Act, write: &Change) -> bool {
+        let query = &truth.query;
+        let is_in_the_run = |other: &Change| other.at <= query.completed() + seconds(5) && other.number != write.number;
+        // The bytes of an early write may be Athena's, however wrong they look.
+        let repeats_an_early_write = write.wrote.is_some()
+            && truth.manifest_writes().any(|other| is_in_the_run(other) && body(other) == body(write));
         matches!(act, Act::Forge(Forgery::Elsewhere | Forgery::Binary) | Act::Storm)
             && write.at > query.completed() + seconds(if write.by == STRANGER { 0 } else { 5 })
-            && !(self.mode == Mode::Alert || query.course == Course::Foreign || limit_denial(self.account))
+            && !(self.mode == Mode::Alert
+                || query.course == Course::Foreign
+                || query.is_select()
+                || repeats_an_early_write)
     }
 
     /// The guard's changes outside the vault.
@@ -281,24 +312,9 @@ impl Oracle<'_> {
         self.account.s3.changes.iter().filter(|change| change.by == GUARD && change.uri.bucket() != "vault")
     }
 
-    fn reports_on<'a>(&'a self, truth: &'a Truth) -> impl Iterator<Item = &'a Report> {
+    pub fn reports_on<'a>(&'a self, truth: &'a Truth) -> impl Iterator<Item = &'a Report> {
         self.verdicts.iter().filter(|report| report.uri() == Some(truth.query.manifest()))
     }
-
-    /// `strict` removes Athena's own manifest too, if there is something against its origin.
-    fn limit_strict(&self, truth: &Truth) -> bool {
-        let is_doubtful = truth.query.caller == STRANGER || truth.query.course == Course::Foreign;
-        self.mode == Mode::Strict
-            && (is_doubtful || truth.by_others.iter().any(|(_, it)| it.uri == truth.query.manifest()))
-    }
-}
-
-/// A denial is `cannot-verify` at once, and its message does not come again. Those of SNS and SQS excuse nothing.
-fn limit_denial(account: &Account) -> bool {
-    account
-        .calls
-        .iter()
-        .any(|call| call.mishap == Some(Mishap::Denial) && !matches!(call.op, Op::Publish | Op::RetryLater))
 }
 
 /// The report's checks, less the routine ones.

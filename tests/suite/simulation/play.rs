@@ -3,8 +3,10 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use crate::config;
-use crate::model::report::Report;
+use crate::config::{self, Settings};
+use crate::judge::ReaderOptions;
+use crate::model::uri::S3Uri;
+use crate::verify::{Target, Verifier};
 use bytes::Bytes;
 use chrono::TimeDelta;
 use futures_util::future::join_all;
@@ -12,10 +14,10 @@ use futures_util::join;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::history::{Act, Deed, Forgery, History, Post, Spell, Story};
-use super::truth::Truth;
+use super::history::{Act, Claim, Deed, Forgery, History, Post, Question, Spell, Story};
+use super::truth::{Answer, Truth};
 use crate::suite::fake::{Change, EPOCH};
-use crate::suite::world::{FORGERY, KMS_KEY, Lambda, Query, World, seconds};
+use crate::suite::world::{FORGERY, KMS_KEY, Lambda, Query, WATCHED, World, requester, seconds};
 
 const STORM: u64 = 16;
 
@@ -51,10 +53,9 @@ pub async fn play(history: &History) -> Played {
         _ = join_all((0..history.instances).map(|_| stage.serve())) => unreachable!("Lambda polls for ever"),
     };
     stage.world.aws.recover();
-    let mut truths = Vec::new();
-    for (query, (by_athena, by_others, answers)) in queries.into_iter().zip(told) {
-        let last_answer = stage.world.verify(&query, Duration::ZERO).await;
-        truths.push(Truth { query, by_athena, by_others, answers, last_answer });
+    let mut truths = told;
+    for truth in &mut truths {
+        truth.answers.push(stage.ask(Question { at: 0, wait: 0, claim: Claim::Nothing }, &truth.query).await);
     }
     Played { world: stage.world, truths }
 }
@@ -68,15 +69,17 @@ fn world(history: &History) -> World {
     for &(k, mishap) in &history.mishaps {
         world.aws.fail_call(k, mishap);
     }
-    for &Spell { mishap, op, target, starts, lasts } in &history.spells {
+    for Spell { mishap, op, target, starts, lasts } in history.spells.clone() {
         let spell = EPOCH + ms(starts)..EPOCH + ms(starts + lasts);
-        world.aws.fail(mishap, move |call| call.is(op, target) && spell.contains(&call.at));
+        world.aws.fail(mishap, move |call| call.is(op, &target) && spell.contains(&call.at));
     }
     let short = 2 + history.stories.iter().map(|story| story.files / 4).sum::<usize>();
     let (mut account, bucket, mut noise) = (world.aws.account(), history.bucket, history.network);
     (account.s3.is_versioned, account.s3.has_acls) = (bucket.is_versioned, bucket.has_acls);
     (account.s3.page_size, account.s3.has_empty_pages) =
         (bucket.has_short_pages.then_some(short), bucket.has_short_pages);
+    (account.s3.lake_is_unversioned, account.s3.keeps_versions) = (bucket.lake_is_unversioned, bucket.keeps_versions);
+    account.s3.clock_ahead = TimeDelta::milliseconds(bucket.clock_ahead);
     account.s3.kms_key = bucket.has_kms.then(|| KMS_KEY.into());
     account.latency = Some(Box::new(move || {
         noise = noise.wrapping_mul(6364136223846793005).wrapping_add(1);
@@ -89,7 +92,15 @@ fn world(history: &History) -> World {
 
 fn query(serial: u32, story: &Story) -> Query {
     let &Story { statement, files, course, caller, starts, lasts, .. } = story;
-    Query { statement, file_count: files, course, caller, submitted: EPOCH + ms(starts), lasts: ms(lasts), serial }
+    Query {
+        statement,
+        file_count: files,
+        course,
+        caller: caller.id(),
+        submitted: EPOCH + ms(starts),
+        lasts: ms(lasts),
+        serial,
+    }
 }
 
 fn forged(forgery: Forgery, query: &Query) -> Bytes {
@@ -122,31 +133,62 @@ impl Stage<'_> {
         }
     }
 
-    async fn tell(&self, story: &Story, query: &Query) -> (Vec<Change>, Vec<(Act, Change)>, Vec<Report>) {
+    /// The last answer is still to be asked for.
+    async fn tell(&self, story: &Story, query: &Query) -> Truth {
         let (mut by_athena, mut posts) = (Vec::new(), story.posts.iter().cycle());
         let athena = query.run(&self.world, |change| by_athena.push(self.post(change, *posts.next().unwrap())));
-        let (_, done) = join!(athena, join_all(story.deeds.iter().map(|deed| self.commit(deed, query))));
+        let deeds = join_all(story.deeds.iter().map(|deed| self.commit(deed, query)));
+        let answers = join_all(story.questions.iter().map(|question| self.ask(*question, query)));
+        let (_, by_others, answers) = join!(athena, deeds, answers);
         self.world.aws.sleep_until(query.completed()).await;
-        let (by_others, answers): (Vec<_>, Vec<_>) = done.into_iter().unzip();
-        (by_athena, by_others.into_iter().concat(), answers.into_iter().flatten().collect())
+        Truth { query: query.clone(), by_athena, by_others: by_others.into_iter().concat(), answers }
     }
 
-    async fn commit(&self, &Deed { at, by, act, post }: &Deed, query: &Query) -> (Vec<(Act, Change)>, Option<Report>) {
-        let (world, manifest) = (&self.world, query.manifest());
-        world.aws.sleep_until(query.completed() + TimeDelta::milliseconds(at)).await;
-        let changes = match act {
-            Act::Verify => return (Vec::new(), Some(world.verify(query, ms(post.delay.min(5000))).await)),
-            Act::Storm => return (self.storm(by, query, post).await, None),
-            Act::Forge(forgery) => vec![world.put(by, &manifest, forged(forgery, query))],
-            Act::CleanUp => query.files().iter().chain([&manifest]).map(|uri| world.delete(by, uri)).collect(),
-            Act::DeleteManifest => vec![world.delete(by, &manifest)],
-            Act::DeleteVersion => {
-                Vec::from_iter(world.aws.account().s3.remove_version((by, world.aws.now()), &manifest))
+    async fn ask(&self, Question { at, wait, claim }: Question, query: &Query) -> Answer {
+        self.world.aws.sleep_until(query.completed() + TimeDelta::milliseconds(at)).await;
+        let (sources, mut rules) = self.world.reader();
+        let mut options = ReaderOptions { allows_no_manifest: true, ..ReaderOptions::default() };
+        let caller = requester(query.caller);
+        match claim {
+            Claim::Nothing => {}
+            Claim::OwnQuery => options.own_query = Some(caller),
+            Claim::NamesTheWriter => {
+                rules = rules.narrowed(&Settings::from_iter([(config::WRITERS, caller.name())])).unwrap();
             }
-            Act::SwapFile => vec![world.put(by, &query.file(0), "forged rows")],
-            Act::PlantFile => vec![world.put(by, &query.file(query.file_count), "forged rows")],
+        }
+        let began = Instant::now();
+        let reply = Verifier::new(&sources, &rules, options, ms(wait)).verify(&Target::Query(query.id())).await;
+        Answer { claim, began, changes_by_its_end: self.world.aws.account().s3.changes.len(), reply }
+    }
+
+    async fn commit(&self, &Deed { at, by, act, post }: &Deed, query: &Query) -> Vec<(Act, Change)> {
+        let (world, manifest, by) = (&self.world, query.manifest(), by.id());
+        world.aws.sleep_until(query.completed() + TimeDelta::milliseconds(at)).await;
+        let (first, planted) = (query.file(0), query.file(query.file_count));
+        let forge = |forgery| Some(world.put(by, &manifest, forged(forgery, query)));
+        let swap = |file: &S3Uri| Some(world.put(by, file, "forged rows"));
+        let hide = |uri| world.aws.account().s3.remove_oldest_version((by, world.aws.now()), uri);
+        let changes = match act {
+            Act::Storm => return self.storm(by, query, post).await,
+            Act::Forge(forgery) => vec![forge(forgery)],
+            Act::ForgeAndHide(forgery) => vec![forge(forgery), hide(&manifest)],
+            Act::CleanUp => query.files().iter().chain([&manifest]).map(|uri| Some(world.delete(by, uri))).collect(),
+            Act::DeleteManifest => vec![Some(world.delete(by, &manifest))],
+            Act::DeleteVersion => vec![world.aws.account().s3.remove_version((by, world.aws.now()), &manifest)],
+            Act::SwapFile => vec![swap(&first)],
+            Act::SwapAndHide => vec![swap(&first), hide(&first)],
+            Act::CopyFileInPlace => vec![world.read(&first).map(|rows| world.put(by, &first, rows))],
+            Act::PlantFile => vec![swap(&planted)],
+            Act::PlantBackup => vec![swap(&first.join(".bak"))],
+            Act::PlantAndList(with_metadata) => {
+                let metadata = with_metadata.then(|| world.put(by, &query.metadata(), "forged columns"));
+                vec![metadata, swap(&planted), forge(Forgery::AddFile)]
+            }
+            Act::DeleteAndUnlist => {
+                vec![query.files().last().map(|file| world.delete(by, file)), forge(Forgery::DropFile)]
+            }
         };
-        (changes.into_iter().map(|change| (act, self.post(change, post))).collect(), None)
+        changes.into_iter().flatten().map(|change| (act, self.post(change, post))).collect()
     }
 
     async fn storm(&self, by: &str, query: &Query, post: Post) -> Vec<(Act, Change)> {
@@ -160,15 +202,16 @@ impl Stage<'_> {
     }
 
     fn post(&self, change: Change, post: Post) -> Change {
-        match self.history.holds_events {
-            true => self.held.borrow_mut().push((change.clone(), post)),
-            false => self.send(&change, post),
+        if self.history.holds_events {
+            self.held.borrow_mut().push((change.clone(), post));
+        } else {
+            self.send(&change, post);
         }
         change
     }
 
     fn send(&self, change: &Change, Post { delay, again }: Post) {
-        for delay in [delay].into_iter().chain(again) {
+        for delay in [delay].into_iter().chain(again).filter(|_| change.uri.as_str().starts_with(WATCHED)) {
             self.world.aws.account().queue.send(change.event(), Instant::now() + ms(delay));
         }
     }

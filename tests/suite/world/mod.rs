@@ -8,12 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{self, Rules, Settings};
-use crate::gather::Gatherer;
+use crate::gather::Sources;
 use crate::guard::{Deployment, Guard, Handled, Message};
+use crate::judge::ReaderOptions;
+use crate::model::principal::{PrincipalId, Requester};
+use crate::model::receipt::{self, KeyHash, Receipt};
+use crate::model::record::Sequencer;
 use crate::model::report::Report;
 use crate::model::uri::S3Uri;
 use crate::vault::Vault;
-use crate::verify::{Target, Verifier};
+use crate::verify::{Reply, Target, Verifier};
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until};
 
@@ -41,6 +45,10 @@ const MEMORY: u64 = 512 << 20;
 
 pub fn role(name: &str) -> String {
     format!("arn:aws:iam::111122223333:role/{name}")
+}
+
+pub fn requester(principal: &str) -> Requester {
+    Requester::new(PrincipalId::new(principal))
 }
 
 pub fn uri(text: &str) -> S3Uri {
@@ -160,13 +168,33 @@ impl World {
     }
 
     pub async fn verify(&self, query: &Query, wait: Duration) -> Report {
-        self.as_a_reader(wait, async |verifier| verifier.verify(&Target::Query(query.id()), None).await).await
+        self.ask(query, ReaderOptions::default(), wait).await.report
     }
 
-    pub async fn as_a_reader<T>(&self, wait: Duration, ask: impl AsyncFnOnce(Verifier) -> T) -> T {
-        let gatherer = Gatherer::new(Process::new(&self.aws, VERIFIER).cloud(), Some("vault"), MEMORY);
-        let rules = Rules::deployed(&self.settings).unwrap();
-        ask(Verifier::new(&gatherer, &rules, wait)).await
+    pub async fn ask(&self, query: &Query, options: ReaderOptions, wait: Duration) -> Reply {
+        let (sources, rules) = self.reader();
+        Verifier::new(&sources, &rules, options, wait).verify(&Target::Query(query.id())).await
+    }
+
+    /// What a new process of a reader starts with.
+    pub fn reader(&self) -> (Sources, Rules) {
+        let sources = Sources::new(Process::new(&self.aws, VERIFIER).cloud(), Some("vault"), MEMORY);
+        (sources, Rules::deployed(&self.settings).unwrap())
+    }
+
+    /// Stores the receipt that the guard would for this change's event, with no call.
+    pub fn store_receipt(&self, change: &Change) {
+        let (Some(group), Some(wrote)) = (receipt::group_of(&change.uri), &change.wrote) else { return };
+        let receipt = Receipt {
+            key: KeyHash::of(change.uri.as_str()),
+            sequencer: Sequencer::parse(&format!("{:X}", change.number + 1)).unwrap(),
+            time: change.at,
+            etag: wrote.etag.clone(),
+            requester: requester(&change.by),
+        };
+        if change.uri.as_str().starts_with(WATCHED) {
+            self.put(GUARD, &uri(&format!("s3://vault/receipts/{group}/{}", receipt.name())), "");
+        }
     }
 
     /// A CTAS of three files that has run, and whose manifest's event is still to come.
@@ -174,12 +202,21 @@ impl World {
         self.run(Query::new(self, Statement::Ctas, 3)).await
     }
 
-    /// Runs the query and lets a second pass. Gives the manifest's last write, and sends no event.
+    /// Runs the query and lets a second pass. Its other objects have their receipts. Gives the last write of its
+    /// manifest, whose event is not sent.
     pub async fn run(&self, query: Query) -> (Query, Change) {
-        let changes = RefCell::new(Vec::new());
-        query.run(self, |change| changes.borrow_mut().push(change)).await;
+        let mut changes = self.run_unseen(&query).await;
+        let manifest = changes.pop().expect("the query wrote a manifest");
+        changes.iter().for_each(|change| self.store_receipt(change));
+        (query, manifest)
+    }
+
+    /// The same with no receipts. Gives every change, in order.
+    pub async fn run_unseen(&self, query: &Query) -> Vec<Change> {
+        let mut changes = Vec::new();
+        query.run(self, |change| changes.push(change)).await;
         self.aws.sleep_until(query.completed() + seconds(1)).await;
-        (query, changes.into_inner().pop().expect("the query wrote a manifest"))
+        changes
     }
 
     /// Runs the query, has the guard seal its manifest, and lets a minute pass.

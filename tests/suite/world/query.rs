@@ -7,29 +7,31 @@ use crate::model::query::EncryptionOption;
 use crate::model::query::QueryState;
 use crate::model::query::{Execution, QueryId};
 use crate::model::uri::S3Uri;
+use serde::{Deserialize, Serialize};
 
 use super::{PIPELINE, WATCHED, World, uri};
 use crate::suite::fake::{Change, EPOCH};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Statement {
     Ctas,
     BucketedCtas,
     ExternalCtas,
     Unload,
     PartitionedUnload,
+    /// With no files, it writes no manifest.
     Insert,
+    /// Its result stands in for a manifest, and is its only file.
+    Select,
 }
 
 /// How a query's run goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Course {
     Smooth,
     /// A first attempt writes files and a manifest, and its files are removed.
     Retried,
     RetriedLeavingFiles,
-    /// S3's clock is ahead, so the manifest is dated after completion.
-    SkewedClock,
     /// Its manifest lists files that were never written.
     Failed,
     /// It ran in another account, so Athena does not know it here.
@@ -72,11 +74,28 @@ impl Query {
 
     fn output_location(&self) -> String {
         let is_ctas = matches!(self.statement, Statement::Ctas | Statement::BucketedCtas | Statement::ExternalCtas);
-        format!("{WATCHED}{}{}", if is_ctas { "tables/" } else { "" }, self.id())
+        let (folder, suffix) = (if is_ctas { "tables/" } else { "" }, if self.is_select() { ".csv" } else { "" });
+        format!("{WATCHED}{folder}{}{suffix}", self.id())
     }
 
     pub fn manifest(&self) -> S3Uri {
-        uri(&format!("{}-manifest.csv", self.output_location()))
+        uri(&format!("{}{}", self.output_location(), if self.is_select() { "" } else { "-manifest.csv" }))
+    }
+
+    pub fn metadata(&self) -> S3Uri {
+        uri(&format!("{}.metadata", self.output_location()))
+    }
+
+    pub fn is_select(&self) -> bool {
+        self.statement == Statement::Select
+    }
+
+    pub fn writes_a_result(&self) -> bool {
+        match self.statement {
+            Statement::Insert => self.file_count > 0,
+            Statement::Select => self.course != Course::Failed,
+            _ => true,
+        }
     }
 
     pub fn location(&self) -> String {
@@ -86,6 +105,7 @@ impl Query {
             Statement::Unload => format!("{WATCHED}unload/{}/", self.serial),
             Statement::PartitionedUnload => format!("{WATCHED}exports/"),
             Statement::Insert => "s3://lake/sales/".into(),
+            Statement::Select => WATCHED.into(),
         }
     }
 
@@ -98,6 +118,7 @@ impl Query {
             Statement::PartitionedUnload => {
                 format!("UNLOAD ({select}) TO '{place}' WITH (partitioned_by = ARRAY['p'])")
             }
+            Statement::Select => select.into(),
             Statement::Insert => format!("INSERT INTO sales {select}"),
         }
     }
@@ -124,12 +145,15 @@ impl Query {
 
     /// The name that the last attempt gives to a file, or would give if it wrote so many.
     pub fn file(&self, number: usize) -> S3Uri {
+        if self.is_select() {
+            return self.manifest();
+        }
         let attempts = self.attempts();
         self.file_of(attempts.len() - 1, attempts[attempts.len() - 1].0, number)
     }
 
     pub fn files(&self) -> Vec<S3Uri> {
-        (0..self.file_count).map(|number| self.file(number)).collect()
+        (0..if self.is_select() { 1 } else { self.file_count }).map(|number| self.file(number)).collect()
     }
 
     /// The genuine manifest.
@@ -148,11 +172,16 @@ impl Query {
         for (attempt, &(start, end)) in attempts.iter().enumerate() {
             let files = Vec::from_iter((0..self.file_count).map(|number| self.file_of(attempt, start, number)));
             world.aws.sleep_until(end - ms(700)).await;
-            for file in files.iter().filter(|_| self.course != Course::Failed) {
+            for file in files.iter().filter(|_| self.course != Course::Failed && !self.is_select()) {
                 tell(world.put(self.caller, file, "genuine rows"));
             }
-            world.aws.sleep_until(if self.course == Course::SkewedClock { end + ms(200) } else { end - ms(300) }).await;
-            tell(world.put(self.caller, &self.manifest(), Self::listing(&files)));
+            world.aws.sleep_until(end - ms(300)).await;
+            if attempt == attempts.len() - 1 {
+                tell(world.put(self.caller, &self.metadata(), "genuine columns"));
+            }
+            if self.writes_a_result() {
+                tell(world.put(self.caller, &self.manifest(), Self::listing(&files)));
+            }
             if self.course == Course::Retried && attempt == 0 {
                 files.iter().for_each(|file| tell(world.delete(self.caller, file)));
             }
@@ -171,7 +200,8 @@ impl Query {
             submitted: self.submitted,
             completed: Some(self.completed()),
             output_location: Some(self.output_location()),
-            manifest: Some(self.manifest().to_string()),
+            manifest: (!self.is_select()).then(|| self.manifest().to_string()),
+            engine_version: Some("Athena engine version 3".into()),
             encryption: account.s3.kms_key.as_ref().map(|_| EncryptionOption::SseKms),
             kms_key: account.s3.kms_key.clone(),
         };

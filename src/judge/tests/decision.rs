@@ -2,26 +2,27 @@ use itertools::Itertools;
 
 use super::scene::*;
 use crate::config::{Mode, WRITERS};
-use crate::judge::Change;
-use crate::judge::ruling::Remedy;
-use crate::model::error::Fact;
+use crate::judge::QueryLookup;
+use crate::judge::{Evidence, Remedy};
 use crate::model::object::{DataFile, ETag};
 use crate::model::query::QueryState;
 
 const BOTH: &[&str] = &["#_b", "#_a"];
 const LATE: i64 = END + 30_000;
 
-/// Every report, in the order of the writes, and then whatever else is ruled.
+/// Every report, in the order of the writes, and then whatever else is decided.
 fn all(scene: &Scene, may_wait: bool) -> String {
-    let ruling = scene.rule(may_wait);
+    let decision = scene.decide(may_wait);
+    let needs = |evidence| decision.reports.iter().any(|new| new.evidence == evidence);
     let also = [
-        (ruling.seal.is_some(), "seal"),
-        (ruling.remedy.is_some(), "evidence"),
-        (!ruling.suspect_versions.is_empty(), "old version"),
-        (ruling.awaits_event, "wait"),
+        (decision.new_seal.is_some(), "seal"),
+        (decision.remedy.is_some() || needs(Evidence::InPlace), "evidence"),
+        (needs(Evidence::NoLongerInPlace), "old version"),
+        (decision.waits_for.is_some(), "wait"),
+        (decision.error.is_some(), "error"),
     ];
     let also = also.into_iter().filter(|(holds, _)| *holds).map(|(_, name)| format!("+{name}"));
-    ruling.reports.iter().map(|(_, report)| outline(report)).chain(also).join(" | ")
+    scene.reports(&decision).iter().map(outline).chain(also).join(" | ")
 }
 
 fn mode(scene: &mut Scene, mode: Mode) -> &mut Scene {
@@ -29,7 +30,7 @@ fn mode(scene: &mut Scene, mode: Mode) -> &mut Scene {
 }
 
 fn gone(scene: &mut Scene) -> &mut Scene {
-    scene.with(|scene| scene.object = Fact::Absent)
+    scene.with(|scene| scene.object = Ok(None))
 }
 
 /// As a restore under SSE-KMS leaves it.
@@ -42,19 +43,19 @@ fn new_etag(scene: &mut Scene) -> &mut Scene {
 fn remedies() {
     check_table(|scene| all(scene, true), &[
         (|s| s.write(ETL, END + 1, &["#_a"]), "forged quarantined: overwritten omitted-file | +evidence"),
-        (|s| s.unseen().write(STRANGER, END, &["#_a"]), "untrusted: unlisted-writer omitted-file"),
-        (|s| s.unseen().write(ETL, END + 1, &["#_a"]), "untrusted: omitted-file"),
+        (|s| s.only_write(STRANGER, END, &["#_a"]), "untrusted: unlisted-writer omitted-file"),
+        (|s| s.only_write(ETL, END + 1, &["#_a"]), "untrusted: omitted-file"),
         (|s| mode(s, Mode::Alert).write(ETL, END + 1, &["#_a"]), "forged: overwritten omitted-file | +evidence"),
         (|s| mode(s, Mode::Strict), "trusted | +seal"),
         (|s| mode(s, Mode::Strict).put_file("#_c", 9_000), "untrusted: omitted-file"),
-        (|s| mode(s, Mode::Strict).unseen().write(STRANGER, END, BOTH), "untrusted quarantined: unlisted-writer | +evidence"),
+        (|s| mode(s, Mode::Strict).only_write(STRANGER, END, BOTH), "untrusted quarantined: unlisted-writer | +evidence"),
         (|s| mode(s, Mode::Strict).judged().write(ETL, END + 1, &["#_a", "#_b"]), "untrusted: overwritten replaced"),
         (
-            |s| mode(s, Mode::Strict).with(|s| (s.query, s.record.uri) = (Fact::Absent, uri("s3://results/athena/x-manifest.csv"))),
+            |s| mode(s, Mode::Strict).with(|s| (s.query, s.record.uri) = (QueryLookup::Unknown, uri("s3://results/athena/x-manifest.csv"))),
             "untrusted: unknown-query",
         ),
         (
-            |s| mode(s, Mode::Strict).write(STRANGER, END, BOTH).with(|s| s.object = Fact::OutOfReach("denied".into())),
+            |s| mode(s, Mode::Strict).write(STRANGER, END, BOTH).with(|s| s.object = Err(denied())),
             "untrusted: unlisted-writer second-writer cannot-verify",
         ),
         (|s| s.judged().put_file("#_c", 9_000).write(ETL, LATE, BOTH), "forged restored: late-write omitted-file | +evidence"),
@@ -107,7 +108,7 @@ fn an_object_that_no_event_explains() {
         // Its LastModified is after completion, but that is rounded up.
         (|s| merged(s, END), "untrusted: omitted-file cannot-verify"),
         (|s| s.unseen(), ""),
-        (|s| s.unseen().with(|s| s.query = Fact::Absent), ""),
+        (|s| s.unseen().with(|s| s.query = QueryLookup::Unknown), ""),
         (|s| s.unseen().with(|s| s.listing.clear()), ""),
         (|s| s.unseen().put_file("#_c", 9_000), "untrusted: omitted-file cannot-verify"),
         (new_etag, "untrusted: cannot-verify"),
@@ -119,9 +120,9 @@ fn athenas_own_version_is_not_blamed_on_a_deleted_copy() {
     let mut scene = Scene::genuine();
     let athenas = scene.object.clone();
     scene.put_file("#_c", 9_000).write(STRANGER, LATE, BOTH).object = athenas;
-    assert!(scene.rule(true).remedy.is_none());
+    assert!(scene.decide(true).remedy.is_none());
     scene.object().version = Some("unknown".into());
-    assert!(scene.rule(true).remedy.is_some());
+    assert!(scene.decide(true).remedy.is_some());
 }
 
 #[test]
@@ -129,10 +130,10 @@ fn a_restore_has_the_sealed_bytes_and_encryption() {
     let mut scene = Scene::genuine();
     scene.object().encryption.algorithm = Some("AES256".into());
     let genuine = scene.object().clone();
-    let ruling = scene.judged().write(STRANGER, 47_500, &[]).rule(true);
-    let Some(Remedy { change: Some(Change::Restore(bytes, encryption)), .. }) = ruling.remedy else { panic!() };
-    assert_eq!((Some(bytes), encryption), (genuine.body, genuine.encryption));
-    let report = &ruling.reports[0].1;
+    let decision = scene.judged().write(STRANGER, 47_500, &[]).decide(true);
+    let Some(Remedy::Restore(bytes, encryption)) = &decision.remedy else { panic!() };
+    assert_eq!((Some(bytes), encryption), (genuine.body.as_ref(), &genuine.encryption));
+    let report = scene.report();
     assert_eq!(report.exposed_seconds, Some(12.5));
     assert_eq!(report.original.as_ref().and_then(|request| request.time), Some(at(END - 50)));
     assert_eq!((Scene::genuine().report().original, Scene::genuine().report().exposed_seconds), (None, None));
@@ -140,13 +141,13 @@ fn a_restore_has_the_sealed_bytes_and_encryption() {
 
 #[test]
 fn a_seal_lists_the_files_in_the_manifests_order() {
-    let (_, parts) = Scene::genuine().rule(true).seal.unwrap();
+    let parts = Scene::genuine().decide(true).new_seal.unwrap().objects;
     let sealed = |name: &str| DataFile { uri: file(name), etag: ETag::new(&format!("{name}@9000")), size: 16 };
     assert_eq!(serde_json::from_slice::<Vec<DataFile>>(&parts.files).unwrap(), [sealed("#_b"), sealed("#_a")]);
 }
 
 #[test]
-fn the_witnesses_are_the_first_that_differ_and_the_original() {
+fn the_writes_to_keep_are_the_first_that_differ_and_the_original() {
     let mut scene = Scene::genuine();
     scene.write(STRANGER, 1_000, &[]).write(STRANGER, 2_000, &[]).write(STRANGER, 3_000, &["x"]).write(
         STRANGER,
@@ -158,7 +159,7 @@ fn the_witnesses_are_the_first_that_differ_and_the_original() {
         LATE,
         &[],
     );
-    let kept = scene.facts().history(&scene.rules()).witnesses();
-    let times = scene.record.writes.iter().filter(|write| kept.contains(&write.sequencer)).map(|write| write.time());
+    let kept = scene.facts().history(&scene.rules()).writes_to_keep();
+    let times = scene.record.writes.iter().filter(|write| kept.contains(&write.sequencer)).map(|write| write.time);
     assert_eq!(times.collect::<Vec<_>>(), [1_000, 3_000, 5_000, 6_000, END - 50].map(at));
 }

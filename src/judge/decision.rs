@@ -1,0 +1,350 @@
+//! The guard's judgement of one manifest: what to report on each write, what to seal, and what to undo.
+
+use bytes::Bytes;
+
+use super::checks::{self, origin};
+use super::{Facts, History, QueryLookup, SealState, forgery, intent, proof};
+use crate::Time;
+use crate::config::{ListMatch, Mode, Rules};
+use crate::model::check::{Check, Class};
+use crate::model::error::Error;
+use crate::model::finding::Findings;
+use crate::model::keys;
+use crate::model::object::Encryption;
+use crate::model::query::{EngineId, ROUNDING};
+use crate::model::record::{Change, Intent, Record, SavedReport, Seal, SealObjects, Sequencer, Write};
+use crate::model::report::{Action, NotChecked, Report, Verdict};
+
+/// What the guard knows beside the facts.
+#[derive(Clone, Copy)]
+pub(crate) struct Occasion<'a> {
+    pub rules: &'a Rules,
+    pub mode: Mode,
+    /// The writes whose events are being handled.
+    pub in_hand: &'a [Sequencer],
+    /// Whether an earlier try at these events may have made a seal, and not lived to say `trusted`.
+    pub is_repeat: bool,
+    /// If false, an object that no event explains is judged without its writer.
+    pub may_wait_for_an_event: bool,
+    /// An intent that this very guard has just carried out.
+    pub carried_out: Option<&'a Intent>,
+    pub now: Time,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Decision {
+    pub reports: Vec<NewReport>,
+    pub new_seal: Option<NewSeal>,
+    /// What the record is to hold, in place of the intent that it has.
+    pub intent: Option<Intent>,
+    pub remedy: Option<Remedy>,
+    /// Why the messages must come again, although nothing has failed.
+    pub waits_for: Option<String>,
+    /// Why the writes in `held_back` cannot be judged in full yet.
+    pub error: Option<Error>,
+    /// What is known of those writes. It is sent only if the error lasts.
+    pub held_back: Vec<SavedReport>,
+}
+
+#[derive(Debug)]
+pub(crate) struct NewReport {
+    pub report: SavedReport,
+    pub evidence: Evidence,
+}
+
+/// Where the bytes that a report is about can be had. They are stored before the report links to them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Evidence {
+    NotNeeded,
+    InPlace,
+    /// In the vault already, or in an old version.
+    NoLongerInPlace,
+}
+
+#[derive(Debug)]
+pub(crate) struct NewSeal {
+    pub seal: Seal,
+    pub objects: SealObjects,
+    pub engine: Option<EngineId>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Remedy {
+    Restore(Bytes, Encryption),
+    Remove,
+}
+
+pub(crate) fn decide(facts: &Facts, occasion: Occasion) -> Decision {
+    let mut judge = Judge { facts, history: facts.history(occasion.rules), occasion, decision: Decision::default() };
+    judge.close_the_intent();
+    match &facts.query {
+        QueryLookup::Running(running) => judge.wait(format!("the query is {}", running.state)),
+        QueryLookup::PutOff => judge.wait("asking Athena about an unlisted writer's manifest is put off".into()),
+        _ => judge.judge_every_write(),
+    }
+    judge.decision
+}
+
+impl Decision {
+    /// Drops the remedy, because an attempt at it has failed and the object is still in place.
+    pub(crate) fn give_up_the_remedy(&mut self, error: Error, record: &Record) {
+        if let (Some(_), Some(intent)) = (self.remedy.take(), &mut self.intent) {
+            intent.change = None;
+            self.held_back.push(intent.report.with_action(Action::Failed, &record.uri));
+            self.error = Some(error);
+        }
+    }
+
+    /// What people are to hear if the guard gets no further than this.
+    pub(crate) fn all_that_is_known(&self, record: &Record) -> Vec<SavedReport> {
+        let not_undone = self.intent.iter().filter(|_| self.remedy.is_some());
+        let not_undone = not_undone.map(|intent| intent.report.with_action(Action::Failed, &record.uri));
+        self.reports.iter().map(|new| &new.report).chain(&self.held_back).cloned().chain(not_undone).collect()
+    }
+
+    /// The record with all of this in it. The links to the evidence must be in the reports by now.
+    pub(crate) fn apply_to(&self, facts: &Facts, rules: &Rules, in_hand: &[Sequencer]) -> Record {
+        let mut record = facts.record.clone();
+        record.intent = self.intent.clone();
+        if let Some(new) = &self.new_seal {
+            record.seal = Some(new.seal.clone());
+        }
+        for new in &self.reports {
+            record.add_report(new.report.clone());
+        }
+        if let Some(object) = facts.object() {
+            for write in record.writes.iter_mut().filter(|write| write.etag == object.etag) {
+                write.sha256 = facts.sha256.clone();
+            }
+            // A reader must account for every early version, and a restore has no write on record.
+            let is_early = |last_moment| object.modified <= last_moment + ROUNDING;
+            if facts.is_intact() && facts.query.ended().is_some_and(|query| is_early(query.last_moment())) {
+                record.account_for(&object.etag);
+            }
+        }
+        record.compact(&[&facts.history(rules).writes_to_keep(), in_hand].concat());
+        record
+    }
+}
+
+struct Judge<'a> {
+    facts: &'a Facts,
+    history: History<'a>,
+    occasion: Occasion<'a>,
+    decision: Decision,
+}
+
+impl Judge<'_> {
+    /// Reports what came of an intent, once that is known.
+    fn close_the_intent(&mut self) {
+        let Occasion { carried_out, now, .. } = self.occasion;
+        if let Some(intent) = carried_out {
+            self.report_outcome(intent, intent::report_of_change(self.facts, intent, now));
+        }
+        let Some(intent) = &self.facts.record.intent else { return };
+        if carried_out.is_some_and(|done| done.fingerprint == intent.fingerprint) {
+            return;
+        }
+        match intent::outcome(self.facts, intent, now) {
+            Some(report) => self.report_outcome(intent, report),
+            None => self.decision.intent = Some(intent.clone()),
+        }
+    }
+
+    fn report_outcome(&mut self, intent: &Intent, report: SavedReport) {
+        // Another instance may have found the outcome first.
+        let is_told = |saved: &SavedReport| saved.id == report.id && saved.time >= intent.report.time;
+        if !self.facts.record.all_reports().any(is_told) {
+            self.decision.reports.push(NewReport { report, evidence: Evidence::NoLongerInPlace });
+        }
+    }
+
+    /// Until Athena says that the query has ended, only the writer can be judged.
+    fn wait(&mut self, why: String) {
+        for write in &self.facts.record.writes {
+            if self.history.list_match(write) == ListMatch::Unlisted && self.occasion.in_hand.contains(&write.sequencer)
+            {
+                let report = self.history.report(write, origin::of_writer(self.history, write), self.occasion.now);
+                self.add_if_new(write, report, Evidence::NotNeeded);
+            }
+        }
+        self.decision.error = self.facts.record_error.clone();
+        self.decision.waits_for = Some(why);
+    }
+
+    fn judge_every_write(&mut self) {
+        let (facts, history) = (self.facts, self.history);
+        self.decision.error = facts.all_errors().next().cloned();
+        let of_object = checks::of_object(facts, history);
+        let trusted = history.original_in_place(facts).filter(|original| {
+            of_object.is_empty() && origin::of_write(history, original).is_empty() && self.decision.error.is_none()
+        });
+        let in_place = if facts.object.is_err() { facts.record.writes.last() } else { history.author(facts) };
+        if let Some(original) = trusted {
+            self.trust(original);
+        }
+        for write in facts.record.writes.iter().filter(|write| Some(*write) != trusted) {
+            if Some(write) == in_place {
+                self.judge_in_place(write, of_object.clone(), trusted.is_some());
+            } else {
+                self.judge_superseded(write);
+            }
+        }
+        if let (Some(object), None) = (facts.object(), in_place) {
+            self.judge_unexplained(&Write::inferred_from(object), of_object);
+        }
+    }
+
+    fn trust(&mut self, original: &Write) {
+        self.decision.intent = None;
+        // The files of a sealed manifest are listed only if `trusted` has to be said again.
+        let Some(files) = proof::of_result(self.facts, self.history) else { return };
+        if !self.facts.is_intact() {
+            self.decision.new_seal = self.new_seal(&files);
+        }
+        let mut report = self.report_in_place(original, Findings::default());
+        if !files.is_complete() || origin::awaits_metadata(self.facts) {
+            report.not_checked.insert(0, NotChecked::FileWriters);
+        }
+        let report = SavedReport::new(&original.sequencer, report);
+        self.decision.reports.push(NewReport { report, evidence: Evidence::NotNeeded });
+    }
+
+    fn new_seal(&self, files: &proof::FileProofs) -> Option<NewSeal> {
+        let (manifest, listing) = (self.facts.manifest.as_ref()?, self.facts.listing.as_ref()?);
+        let objects = SealObjects { manifest: manifest.bytes().clone(), files: listing.files_json(manifest) };
+        let seal = Seal::new(self.facts.object()?, self.facts.sha256.clone()?, &objects, files.plan.clone());
+        Some(NewSeal { seal, objects, engine: manifest.at_rank(0).and_then(EngineId::of) })
+    }
+
+    fn report_in_place(&self, write: &Write, findings: Findings) -> Report {
+        forgery::report_in_place(self.facts, self.history, write, findings, self.occasion.now)
+    }
+
+    fn judge_in_place(&mut self, write: &Write, of_object: Findings, has_trusted_bytes: bool) {
+        let findings = origin::of_write(self.history, write).and(of_object);
+        let is_strictly_unwanted = self.occasion.mode == Mode::Strict
+            && findings.has_class(Class::Origin)
+            && self.history.valid_seal().is_none()
+            && !has_trusted_bytes
+            // A file that is only named like a manifest may be somebody's own.
+            && keys::query_id(&self.facts.record.uri).is_some();
+        let report = self.report_in_place(write, findings);
+
+        // A forgery is undone even if IAM or a listing has failed, since they could only add to what is known of it.
+        if report.verdict == Verdict::Forged || is_strictly_unwanted && self.obstacle(&report).is_none() {
+            return self.undo(write, report);
+        }
+        if self.obstacle(&report).is_none() {
+            self.decision.intent = None;
+        }
+        if report.findings.is_empty() {
+            return; // It is a harmless copy. Only the original is ever reported as trusted.
+        }
+        if self.occasion.may_wait_for_an_event && self.only_lacks_the_callers_receipts(&report) {
+            self.decision.waits_for = Some("the events of the query's own writes to its files have not come".into());
+            return;
+        }
+        if self.facts.object.is_err() && report.has(Check::Replaced) && self.occasion.mode != Mode::Alert {
+            let report = SavedReport::new(&write.sequencer, report).with_action(Action::Failed, &self.facts.record.uri);
+            return self.decision.held_back.push(report);
+        }
+        self.add_or_hold_back(write, report, Evidence::NotNeeded);
+    }
+
+    /// The event of someone's harmless copy of a file can outrun Athena's, and must not keep the result from its seal.
+    fn only_lacks_the_callers_receipts(&self, report: &Report) -> bool {
+        let [finding] = &report.findings[..] else { return false };
+        finding.check == Check::ChangedFile
+            && proof::of_result(self.facts, self.history).is_some_and(|proofs| proofs.by_others.count == finding.count)
+    }
+
+    fn undo(&mut self, write: &Write, report: Report) {
+        if self.occasion.mode == Mode::Alert {
+            self.decision.intent = None;
+            return self.add_if_new(write, report, Evidence::InPlace);
+        }
+        let (change, remedy) = match (&self.facts.seal, &self.facts.record.seal) {
+            (SealState::Replaced(Ok(sealed)), Some(seal)) => {
+                (Change::Restore, Remedy::Restore(sealed.bytes().clone(), seal.encryption.clone()))
+            }
+            _ => (Change::Remove, Remedy::Remove),
+        };
+        let fingerprint = self.facts.object().map(|object| object.fingerprint());
+        let report = SavedReport::new(&write.sequencer, report);
+        self.decision.intent = Some(Intent { change: Some(change), fingerprint, report });
+        self.decision.remedy = Some(remedy);
+        // Without the record or its seal, the guard might remove what it should restore.
+        let seal_error = if let SealState::Replaced(Err(error)) = &self.facts.seal { Some(error) } else { None };
+        if let Some(error) = self.facts.record_error.as_ref().or(seal_error) {
+            self.decision.give_up_the_remedy(error.clone(), &self.facts.record);
+        }
+    }
+
+    /// No write on record made the object in place, so its event is probably still to come.
+    fn judge_unexplained(&mut self, write: &Write, of_object: Findings) {
+        if self.occasion.may_wait_for_an_event {
+            self.decision.waits_for = Some("the event of the object in place has not come".into());
+            return;
+        }
+        // The deletion of a version can lead here, to a manifest from before the guard. Only real findings are news.
+        let is_news = |check: Check| check != Check::UnknownQuery && check.class() != Class::Routine;
+        let has_news = origin::of_write(self.history, write).and(of_object.clone()).checks().any(is_news);
+        if has_news || !self.facts.record.writes.is_empty() {
+            self.judge_in_place(
+                write,
+                of_object.with_gap("no-event", "no event has come that says who wrote it"),
+                false,
+            );
+        }
+    }
+
+    fn judge_superseded(&mut self, write: &Write) {
+        let record = &self.facts.record;
+        let new_reports = self.decision.reports.iter().map(|new| &new.report);
+        let intent = self.decision.intent.iter().map(|intent| &intent.report);
+        let reports = record.all_reports().chain(new_reports).chain(intent).filter(|it| it.write == write.sequencer);
+        let told: Vec<Check> = reports.flat_map(|saved| &saved.findings).map(|finding| finding.check).collect();
+        if told.iter().copied().any(origin::is_tampering_by_a_write) {
+            return;
+        }
+        let is_sealed = self.history.valid_seal().is_some();
+        let is_the_sealed_write = is_sealed && self.history.is_original(write);
+        let mut findings =
+            if is_the_sealed_write { Findings::default() } else { origin::of_write(self.history, write) };
+        // The deletion of a sealed manifest is no news, unless `trusted` may never have been said of it.
+        let is_unreported = if is_sealed {
+            is_the_sealed_write && self.occasion.is_repeat && self.occasion.in_hand.contains(&write.sequencer)
+        } else {
+            record.writes.last() == Some(write) && told.is_empty()
+        };
+        if self.facts.is_gone() && is_unreported {
+            findings = findings.and(checks::of_absence(self.facts));
+        }
+        if findings.checks().any(|check| !told.contains(&check)) {
+            let evidence =
+                if findings.has_class(Class::Origin) { Evidence::NoLongerInPlace } else { Evidence::NotNeeded };
+            self.add_or_hold_back(write, self.history.report(write, findings, self.occasion.now), evidence);
+        }
+    }
+
+    /// The error that keeps this report from being the whole truth.
+    fn obstacle(&self, report: &Report) -> Option<Error> {
+        let needs_iam = origin::awaits_iam(report);
+        self.facts.all_errors().next().or(self.facts.iam_error.as_ref().filter(|_| needs_iam)).cloned()
+    }
+
+    fn add_or_hold_back(&mut self, write: &Write, report: Report, evidence: Evidence) {
+        let Some(error) = self.obstacle(&report) else { return self.add_if_new(write, report, evidence) };
+        self.decision.error.get_or_insert(error);
+        if self.occasion.in_hand.contains(&write.sequencer) {
+            self.decision.held_back.push(SavedReport::new(&write.sequencer, report));
+        }
+    }
+
+    fn add_if_new(&mut self, write: &Write, report: Report, evidence: Evidence) {
+        if self.facts.record.all_reports().all(|saved| saved.id != report.id) {
+            self.decision.reports.push(NewReport { report: SavedReport::new(&write.sequencer, report), evidence });
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Athena writes each data file and each SELECT result once. So a second ETag at such a key is tampering, whoever
+//! wrote it, and shows without asking Athena or IAM.
+
+use super::checks::origin::{describe_writer, of_requester};
+use crate::config::{ListMatch, Rules, WRITERS};
+use crate::model::check::Check;
+use crate::model::finding::Findings;
+use crate::model::keys::KeyType;
+use crate::model::record::Write;
+use crate::model::uri::S3Uri;
+
+/// Each later write has an event of its own. It needs another's only if that came last, so a few are enough.
+const MAX_LATER_WRITES: usize = 10;
+
+pub(crate) struct SecondWrite<'a> {
+    pub later: &'a Write,
+    /// The first write with another ETag.
+    pub earlier: &'a Write,
+}
+
+/// What the event of `new` brings to light. `writes` are all that are known at the key, in order, `new` among them.
+pub(crate) fn revealed_by<'a>(new: &'a Write, writes: &'a [Write]) -> Vec<SecondWrite<'a>> {
+    let mut with_other_bytes = writes.iter().filter(|write| write.etag != new.etag).peekable();
+    if let Some(earlier) = with_other_bytes.next_if(|write| write.sequencer < new.sequencer) {
+        return vec![SecondWrite { later: new, earlier }];
+    }
+    // An earlier write of the same bytes has revealed them already.
+    if writes.first().is_some_and(|first| first.sequencer < new.sequencer) {
+        return Vec::new();
+    }
+    with_other_bytes.take(MAX_LATER_WRITES).map(|later| SecondWrite { later, earlier: new }).collect()
+}
+
+impl SecondWrite<'_> {
+    /// `changed-file` for a data file, and `overwritten` for a SELECT result or a `.metadata`.
+    pub(crate) fn findings(&self, uri: &S3Uri, rules: &Rules) -> Findings {
+        let check = if KeyType::of(uri) == KeyType::DataFile { Check::ChangedFile } else { Check::Overwritten };
+        let findings = Findings::one(
+            check,
+            format!("it has other bytes than {} wrote here earlier", describe_writer(self.earlier)),
+        );
+        match self.later.requester().filter(|writer| rules.list_match(writer, uri) == ListMatch::Unlisted) {
+            Some(writer) => findings.and(of_requester(writer, ListMatch::Unlisted, Check::UnlistedWriter, WRITERS)),
+            None => findings,
+        }
+    }
+}

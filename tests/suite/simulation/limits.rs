@@ -1,0 +1,135 @@
+//! All that the oracle excuses. Each is a limit in `docs/guarantees.md`, and `docs/testing.md` lists them.
+
+use tokio::time::Instant;
+
+use super::history::{Act, Claim, History, Mode};
+use super::oracle::Oracle;
+use super::truth::{Answer, Truth, body, etag};
+use crate::model::report::{Action, Report};
+use crate::model::uri::S3Uri;
+use crate::suite::fake::{Change, Version};
+use crate::suite::world::{Course, GUARD, STRANGER, WATCHED, seconds};
+
+impl Oracle<'_> {
+    /// Whoever can take the caller's role and session name passes for it, until Athena's own events for the key arrive.
+    pub fn limit_passes_for_the_caller(&self, truth: &Truth, answer: &Answer, key: &S3Uri) -> bool {
+        let is_by_the_caller =
+            |change: &Change| change.uri == *key && change.by == truth.query.caller && change.wrote.is_some();
+        key.as_str().starts_with(WATCHED)
+            && truth.tampering().any(|change| is_by_the_caller(change) && truth.is_early(change))
+            && truth.by_athena.iter().any(|write| write.uri == *key && !self.has_arrived(write, answer.began))
+    }
+
+    /// So does another listed role for a manifest or a SELECT result, unless the reader says who the caller is, or
+    /// the bucket still holds Athena's version. Where Athena writes no manifest, its `.metadata` takes that place.
+    pub fn limit_another_listed_role(&self, truth: &Truth, answer: &Answer) -> bool {
+        let query = &truth.query;
+        let is_by_another =
+            |change: &Change| change.by != STRANGER && change.by != query.caller && change.wrote.is_some();
+        let mut athenas =
+            truth.by_athena.iter().filter(|write| [query.manifest(), query.metadata()].contains(&write.uri));
+        // Over an unlisted caller's manifest, only the `.metadata` shows which of the two is Athena's.
+        let deciding =
+            if query.writes_a_result() && query.caller != STRANGER { query.manifest() } else { query.metadata() };
+        answer.claim == Claim::Nothing
+            && truth
+                .tampering()
+                .any(|change| change.uri == query.manifest() && is_by_another(change) && truth.is_early(change))
+            && athenas.any(|write| {
+                write.uri == deciding && !self.has_arrived(write, answer.began) && !self.is_still_held(write, answer)
+            })
+    }
+
+    /// An INSERT of no rows writes no manifest, so no event of Athena's can show that one of the caller's is forged.
+    pub fn limit_caller_supplies_a_manifest(&self, truth: &Truth) -> bool {
+        let mut writes = truth.manifest_writes();
+        !truth.query.writes_a_result() && writes.any(|write| write.by == truth.query.caller && truth.is_early(write))
+    }
+
+    /// Outside the watched locations, someone may replace a file and delete Athena's version before the seal.
+    pub fn limit_version_deleted_before_the_seal(&self, truth: &Truth, file: &S3Uri) -> bool {
+        let seals = format!("s3://vault/seals/{}/", truth.query.id());
+        let sealed = self.account.s3.changes.iter().rfind(|change| change.uri.as_str().starts_with(&seals));
+        let is_athenas = |version: &Version| truth.by_athena.iter().any(|write| write.number == version.change);
+        !file.as_str().starts_with(WATCHED)
+            && truth.tampering().any(|change| {
+                let deleted_athenas = change.wrote.is_none() && change.displaced.as_ref().is_some_and(is_athenas);
+                change.uri == *file && deleted_athenas && sealed.is_some_and(|seal| change.number < seal.number)
+            })
+    }
+
+    /// An INSERT whose manifest left no version behind looks like one of no rows, until one of its events arrives.
+    pub fn limit_deleted_insert(&self, truth: &Truth, answer: &Answer) -> bool {
+        let mut changes = truth.changes().filter(|change| change.uri == truth.query.manifest());
+        let is_held = truth.athenas_result().is_some_and(|write| self.is_still_held(write, answer));
+        !is_held && changes.all(|change| !self.has_arrived(change, answer.began))
+    }
+
+    /// `strict` removes Athena's own manifest too, if there is something against its origin.
+    pub fn limit_strict(&self, truth: &Truth) -> bool {
+        let is_doubtful = truth.query.caller == STRANGER || truth.query.course == Course::Foreign || !truth.ran_once();
+        self.mode == Mode::Strict && (is_doubtful || truth.tampering().any(|it| it.uri == truth.query.manifest()))
+    }
+
+    /// A change is conditional on an ETag, which cannot tell Athena's version from a copy that was just deleted.
+    pub fn limit_twin(&self, truth: &Truth, remedy: &Change) -> bool {
+        let etag = |version: &Option<Version>| version.as_ref().map(|it| it.etag.clone());
+        truth
+            .by_others
+            .iter()
+            .any(|(act, it)| *act == Act::DeleteVersion && etag(&it.displaced) == etag(&remedy.displaced))
+    }
+
+    /// Until Athena's event arrives, nothing shows that a later write has the same bytes.
+    pub fn limit_copy_comes_first(&self, truth: &Truth, remedy: &Change) -> bool {
+        // The guard may have read the record a whole invocation before it acted.
+        let judged = self.aws.instant(remedy.at - self.account.s3.clock_ahead - seconds(60));
+        truth.athenas_result().is_some_and(|write| !self.has_arrived(write, judged))
+    }
+
+    /// An empty key after an intent to remove counts as the guard's doing, even if another's deletion came first.
+    pub fn limit_deleted_meanwhile(&self, report: &Report) -> bool {
+        let changes = &self.account.s3.changes;
+        let is_its_deletion = |change: &&Change| {
+            Some(&change.uri) == report.uri().as_ref() && change.wrote.is_none() && change.by != GUARD
+        };
+        // Of the record's versions, it takes one with an open intent that no later one closes before the deletion.
+        let records = format!("s3://vault/records/{}/", report.query.id.as_ref().unwrap());
+        let versions = Vec::from_iter(changes.iter().filter(|change| change.uri.as_str().starts_with(&records)));
+        let is_open = |record: &Change| String::from_utf8_lossy(body(record)).contains(r#""change":"remove""#);
+        report.action == Action::Quarantined
+            && changes.iter().filter(is_its_deletion).any(|deletion| {
+                let at_the_time = versions.iter().rposition(|record| record.number < deletion.number).unwrap_or(0);
+                versions[at_the_time..].iter().any(|record| is_open(record))
+            })
+    }
+
+    /// If the guard did not live to save an outcome, and the key has changed again, the action is reported as `none`.
+    pub fn limit_outcome_overwritten(&self, remedy: &Change) -> bool {
+        let has_trouble = self.account.calls.iter().any(|call| call.mishap.is_some());
+        has_trouble && self.account.s3.changes[remedy.number + 1..].iter().any(|later| later.uri == remedy.uri)
+    }
+
+    fn has_arrived(&self, change: &Change, by: Instant) -> bool {
+        let event = change.event();
+        self.account.queue.done.iter().any(|(body, when)| *when <= by && *body == event)
+    }
+
+    fn is_still_held(&self, write: &Change, answer: &Answer) -> bool {
+        let deletes_it = |later: &Change| {
+            let is_a_version_deletion = later.name == "ObjectRemoved:Delete";
+            is_a_version_deletion && later.displaced.as_ref().is_some_and(|version| version.change == write.number)
+        };
+        write.version.is_some() && !self.account.s3.changes[..answer.changes_by_its_end].iter().any(deletes_it)
+    }
+}
+
+/// The guard acts on what it knows at the time. `strict` removes on the first finding, and a copy whose event comes
+/// long before Athena's is taken for a swap or a forgery.
+pub fn limit_order(history: &History, truth: &Truth) -> bool {
+    let is_a_copy = |change: &Change| {
+        let has_its_bytes = |write: &Change| write.uri == change.uri && etag(write) == etag(change);
+        change.wrote.is_some() && truth.by_athena.iter().any(has_its_bytes)
+    };
+    history.mode == Mode::Strict || truth.tampering().any(is_a_copy)
+}

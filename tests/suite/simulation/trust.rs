@@ -1,0 +1,82 @@
+//! The second promise: when `verify` exits with 0, it has returned the query's files, each with the ETag that the
+//! query wrote.
+
+use itertools::Itertools;
+
+use super::oracle::{Kept, Oracle, promise};
+use super::truth::{Answer, Truth, body, etag};
+use crate::model::object::DataFile;
+use crate::model::report::{NotChecked, Verdict};
+use crate::model::uri::S3Uri;
+use crate::suite::world::{Course, STRANGER, uri};
+use crate::verify::Status;
+
+impl Oracle<'_> {
+    pub fn readers_get_only_the_querys_rows(&self, truth: &Truth) -> Kept {
+        let query = &truth.query;
+        for answer in truth.answers.iter().filter(|answer| answer.reply.status == Status::Trusted) {
+            let Answer { reply, .. } = answer;
+            let has_result = !matches!(query.course, Course::Failed | Course::Foreign);
+            promise!("2 trusted-query", has_result, "{answer:?}");
+            if reply.report.no_manifest {
+                promise!(
+                    "2 wrote-none",
+                    !query.writes_a_result() || self.limit_deleted_insert(truth, answer),
+                    "{answer:?}"
+                );
+                continue;
+            }
+            let gaps = [NotChecked::Writer, NotChecked::FileWriters];
+            promise!("2 all-checked", !gaps.iter().any(|gap| reply.report.not_checked.contains(gap)), "{answer:?}");
+            let files = reply.report.files.as_ref().ok_or("2 trusted-files: there are none")?;
+            let is_the_list = files.iter().map(|file| uri(&file.uri)).sorted().eq(query.files().into_iter().sorted());
+            let list_is_excused = self.limit_passes_for_the_caller(truth, answer, &query.manifest())
+                || self.limit_another_listed_role(truth, answer)
+                || self.limit_caller_supplies_a_manifest(truth);
+            promise!("2 trusted-list", is_the_list || list_is_excused, "{answer:?}");
+            for file in files.iter().filter(|file| !is_genuine(truth, file)) {
+                let file = uri(&file.uri);
+                // Whoever passes for the writer of the list also passes for the writer of its files.
+                let is_excused = list_is_excused
+                    || self.limit_passes_for_the_caller(truth, answer, &file)
+                    || self.limit_version_deleted_before_the_seal(truth, &file);
+                promise!("2 trusted-files", is_excused, "{file} in {answer:?}");
+            }
+        }
+        Ok(())
+    }
+
+    /// The guard does not wait for proof, so a later report can withdraw its `trusted`.
+    pub fn the_topic_vouches_only_for_a_seal(&self, truth: &Truth) -> Kept {
+        let on_the_query = self.account.published.iter().filter(|it| it.report.uri() == Some(truth.query.manifest()));
+        for published in on_the_query.filter(|it| it.report.verdict == Verdict::Trusted) {
+            let report = &published.report;
+            let sha256 = report.object.sha256.as_ref().ok_or("2 trusted-origin: no hash")?;
+            let write = truth.manifest_writes().find(|write| truth.could_be_athenas(write, sha256));
+            let has_result = !matches!(truth.query.course, Course::Failed | Course::Foreign);
+            promise!("2 trusted-origin", write.is_some() && has_result, "{report:?}");
+
+            let seal = report.seal.as_ref().ok_or("2 sealed-first: no seal")?;
+            let is_stored =
+                |uri: &S3Uri| self.account.s3.changes[..published.after_changes].iter().any(|it| it.uri == *uri);
+            promise!("2 sealed-first", is_stored(&seal.manifest) && is_stored(&seal.files), "{report:?}");
+            let files: Vec<DataFile> =
+                serde_json::from_slice(&self.account.s3.current(&seal.files).unwrap().body).unwrap();
+            let entries = String::from_utf8_lossy(body(write.unwrap()));
+            promise!("2 every-file-checked", files.iter().map(|file| &file.uri).eq(entries.lines()), "{report:?}");
+
+            let has_only_strangers = truth.tampering().all(|change| change.by == STRANGER);
+            if has_only_strangers && !report.not_checked.contains(&NotChecked::FileWriters) {
+                let is_right = |file: &DataFile| {
+                    is_genuine(truth, file) || self.limit_version_deleted_before_the_seal(truth, &uri(&file.uri))
+                };
+                promise!("2 topic-files", files.iter().all(is_right), "{report:?}");
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_genuine(truth: &Truth, file: &DataFile) -> bool {
+    truth.by_athena.iter().any(|write| write.uri.as_str() == file.uri && etag(write) == Some(&file.etag))
+}
