@@ -16,7 +16,7 @@ use crate::model::error::Error;
 use crate::model::keys;
 use crate::model::principal::Requester;
 use crate::model::query::{QueryId, QueryStatus};
-use crate::model::record::{Intent, Write};
+use crate::model::record::{Intent, Sequencer, Write};
 use crate::model::uri::S3Uri;
 
 /// An event often comes just before its query completes, so a listed writer's query is polled for this long.
@@ -29,6 +29,8 @@ pub(crate) struct GuardRequest<'a> {
     pub rules: &'a Rules,
     /// The writes of the events in hand.
     pub writes: &'a [Write],
+    /// All of those events, deletions too.
+    pub events: &'a [Sequencer],
     /// The intent that this guard has just saved, if this is the read that follows its attempt.
     pub own_intent: Option<&'a Intent>,
 }
@@ -36,13 +38,8 @@ pub(crate) struct GuardRequest<'a> {
 /// Athena's answer, and whether the query was still running when it was first asked.
 type Polled = (Option<QueryStatus>, bool);
 
-/// `needs_files` says, from the first round of reads, whether the second is wanted.
-pub(crate) async fn for_guard<'a>(
-    sources: &'a Sources,
-    request: GuardRequest<'_>,
-    needs_files: impl FnOnce(&Gathered) -> bool,
-) -> Result<Gathered<'a>, Error> {
-    let GuardRequest { uri, rules, writes, own_intent } = request;
+pub(crate) async fn for_guard<'a>(sources: &'a Sources, request: GuardRequest<'_>) -> Result<Gathered<'a>, Error> {
+    let GuardRequest { uri, rules, writes, events, own_intent } = request;
     let expected_bytes = writes.iter().filter_map(|write| write.size).max().unwrap_or_default();
     let first_round = ManifestRequest { uri, rules, writes, known_intent: own_intent, expected_bytes };
 
@@ -73,7 +70,7 @@ pub(crate) async fn for_guard<'a>(
 
     manifest::open_seal(sources, &mut gathered.facts, rules).await;
     find_intent_evidence(sources, &mut gathered.facts).await?;
-    if needs_files(&gathered) {
+    if gathered.facts.needs_files_checked(events) {
         files::read(sources, &mut gathered.facts, rules, false, prefetched).await;
     }
     Ok(gathered)

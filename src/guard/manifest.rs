@@ -42,8 +42,7 @@ struct Flow<'a> {
     job: &'a Job<'a>,
     state: &'a mut JobState,
     writes: Vec<Write>,
-    /// See `Occasion::is_repeat`. The first round finds it out.
-    is_repeat: Option<bool>,
+    sequencers: Vec<Sequencer>,
     /// The attempt that the last round made to change the bucket.
     attempt: Option<Attempt>,
     /// The record's outbox, as last seen.
@@ -66,7 +65,8 @@ enum Next {
 impl<'a> Flow<'a> {
     fn new(guard: &'a Guard, job: &'a Job<'a>, state: &'a mut JobState) -> Self {
         let writes = job.events().filter_map(Event::write).collect();
-        Self { guard, job, state, writes, is_repeat: None, attempt: None, outbox: Vec::new(), trusted: None }
+        let sequencers = job.events().map(|event| event.sequencer.clone()).collect();
+        Self { guard, job, state, writes, sequencers, attempt: None, outbox: Vec::new(), trusted: None }
     }
 
     async fn run_rounds(&mut self) -> Result<(), Error> {
@@ -111,16 +111,10 @@ impl<'a> Flow<'a> {
             uri: self.job.uri(),
             rules: &self.guard.deployment.rules,
             writes: &self.writes,
+            events: &self.sequencers,
             own_intent: self.attempt.as_ref().map(|attempt| &attempt.intent),
         };
-        let needs_files = |gathered: &Gathered| {
-            let is_on_record =
-                |event: &Event| gathered.stored.as_ref().is_some_and(|it| it.record.has_write(&event.sequencer));
-            // The deletion of a version never goes on record, so nothing shows whether it was handled before.
-            let is_repeat = || self.job.events().any(|event| is_on_record(event) || event.write().is_none());
-            *self.is_repeat.get_or_insert_with(is_repeat) || !gathered.facts.is_intact()
-        };
-        let gathered = gather::for_guard(&self.guard.sources, request, needs_files).await?;
+        let gathered = gather::for_guard(&self.guard.sources, request).await?;
         if let Some(stored) = &gathered.stored {
             self.outbox = stored.record.outbox.clone();
         }
@@ -132,8 +126,7 @@ impl<'a> Flow<'a> {
         let occasion = Occasion {
             rules: &self.guard.deployment.rules,
             mode: self.guard.deployment.mode,
-            in_hand: &self.sequencers(),
-            is_repeat: self.is_repeat == Some(true),
+            in_hand: &self.sequencers,
             may_wait_for_an_event: self.job.attempt(Some(&facts.record)) < LAST_WAIT_FOR_AN_EVENT,
             carried_out: attempt.filter(|attempt| attempt.result == Ok(true)).map(|attempt| &attempt.intent),
             now: self.guard.sources.now(),
@@ -153,12 +146,10 @@ impl<'a> Flow<'a> {
     }
 
     /// Stores the new seal's objects and the evidence of the new reports. Gives false if the object has changed.
-    async fn store_what_the_record_will_name(&mut self, facts: &Facts, decision: &mut Decision) -> Result<bool, Error> {
+    async fn store_what_the_record_will_name(&self, facts: &Facts, decision: &mut Decision) -> Result<bool, Error> {
         let (vault, uri) = (&self.guard.vault, self.job.uri());
         let seal = async {
             let Some(new) = &decision.new_seal else { return Ok(()) };
-            // If the reply to the record's save is lost, the next round finds this seal, and must still say `trusted`.
-            self.is_repeat = Some(true);
             vault.put_seal(uri, &new.seal, &new.objects, new.engine).await
         };
         let mut links = Vec::new();
@@ -170,7 +161,7 @@ impl<'a> Flow<'a> {
     }
 
     fn updated_record(&self, facts: &Facts, decision: &Decision) -> Record {
-        let mut record = decision.apply_to(facts, &self.guard.deployment.rules, &self.sequencers());
+        let mut record = decision.apply_to(facts, &self.guard.deployment.rules, &self.sequencers);
         if waits_for_athena(facts) {
             self.job.messages().for_each(|message| record.note_wait(&message.id, message.deliveries));
         }
@@ -257,10 +248,6 @@ impl<'a> Flow<'a> {
         let sent = outbox.into_iter().zip(&results).filter(|(_, result)| result.is_ok()).map(|(saved, _)| saved.id);
         let marked = self.guard.vault.mark_sent(uri, &Vec::from_iter(sent)).await;
         results.into_iter().chain([marked]).collect()
-    }
-
-    fn sequencers(&self) -> Vec<Sequencer> {
-        self.writes.iter().map(|write| write.sequencer.clone()).collect()
     }
 }
 

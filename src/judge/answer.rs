@@ -21,6 +21,8 @@ use crate::model::report::{NotChecked, Report, Verdict};
 /// After this long, an event that has not come is not coming.
 const EVENTS_COME_WITHIN: TimeDelta = TimeDelta::hours(1);
 
+const ALLOW_UNPROVEN: &str = "pass --allow-unproven-files (allow_unproven_files in Python and to the function)";
+
 /// What a reader asks for, beside the allow-lists.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ReaderOptions {
@@ -148,7 +150,7 @@ fn who_wrote_it(facts: &Facts, history: History, write: &Write, query: &Query, r
         let (count, example) = (proofs.unprovable.count, proofs.unprovable.examples.first().map_or("", String::as_str));
         let message = format!(
             "nothing shows who wrote {count} of its files, such as {example}: turn on versioning in that bucket and \
-             run the query again, or pass --allow-unproven-files"
+             run the query again, or {ALLOW_UNPROVEN}"
         );
         return Err(Doubt { cause: "unproven-files", message, awaits: Awaits::Nothing });
     }
@@ -233,6 +235,6 @@ fn without_a_receipt(facts: &Facts, what_is_missing: &str, query: &Query, reader
         return Ok(());
     }
     let why = if was_sealed_before_receipts { "it was sealed before the guard kept receipts" } else { what_is_missing };
-    let message = format!("{why}: run the query again, or pass --allow-unproven-files");
+    let message = format!("{why}: run the query again, or {ALLOW_UNPROVEN}");
     Err(Doubt { cause: "unproven-files", message, awaits: Awaits::Nothing })
 }

@@ -20,10 +20,8 @@ use crate::model::report::{Action, NotChecked, Report, Verdict};
 pub(crate) struct Occasion<'a> {
     pub rules: &'a Rules,
     pub mode: Mode,
-    /// The writes whose events are being handled.
+    /// The events that are being handled.
     pub in_hand: &'a [Sequencer],
-    /// Whether an earlier try at these events may have made a seal, and not lived to say `trusted`.
-    pub is_repeat: bool,
     /// If false, an object that no event explains is judged without its writer.
     pub may_wait_for_an_event: bool,
     /// An intent that this very guard has just carried out.
@@ -113,9 +111,6 @@ impl Decision {
             record.add_report(new.report.clone());
         }
         if let Some(object) = facts.object() {
-            for write in record.writes.iter_mut().filter(|write| write.etag == object.etag) {
-                write.sha256 = facts.sha256.clone();
-            }
             // A reader must account for every early version, and a restore has no write on record.
             let is_early = |last_moment| object.modified <= last_moment + ROUNDING;
             if facts.is_intact() && facts.query.ended().is_some_and(|query| is_early(query.last_moment())) {
@@ -197,7 +192,9 @@ impl Judge<'_> {
 
     fn trust(&mut self, original: &Write) {
         self.decision.intent = None;
-        // The files of a sealed manifest are listed only if `trusted` has to be said again.
+        if !self.facts.needs_files_checked(self.occasion.in_hand) {
+            return;
+        }
         let Some(files) = proof::of_result(self.facts, self.history) else { return };
         if !self.facts.is_intact() {
             self.decision.new_seal = self.new_seal(&files);
@@ -213,7 +210,13 @@ impl Judge<'_> {
     fn new_seal(&self, files: &proof::FileProofs) -> Option<NewSeal> {
         let (manifest, listing) = (self.facts.manifest.as_ref()?, self.facts.listing.as_ref()?);
         let objects = SealObjects { manifest: manifest.bytes().clone(), files: listing.files_json(manifest) };
-        let seal = Seal::new(self.facts.object()?, self.facts.sha256.clone()?, &objects, files.plan.clone());
+        let seal = Seal::new(
+            self.facts.object()?,
+            self.facts.sha256.clone()?,
+            &objects,
+            files.plan.clone(),
+            self.occasion.in_hand,
+        );
         Some(NewSeal { seal, objects, engine: manifest.at_rank(0).and_then(EngineId::of) })
     }
 
@@ -314,7 +317,7 @@ impl Judge<'_> {
             if is_the_sealed_write { Findings::default() } else { origin::of_write(self.history, write) };
         // The deletion of a sealed manifest is no news, unless `trusted` may never have been said of it.
         let is_unreported = if is_sealed {
-            is_the_sealed_write && self.occasion.is_repeat && self.occasion.in_hand.contains(&write.sequencer)
+            is_the_sealed_write && record.may_owe_trusted(self.occasion.in_hand)
         } else {
             record.writes.last() == Some(write) && told.is_empty()
         };

@@ -12,7 +12,7 @@ use crate::model::manifest::Manifest;
 use crate::model::object::{DataFile, Digest, KeyVersions, Object};
 use crate::model::query::{EngineId, Query, QueryStatus, Running};
 use crate::model::receipt::FileReceipts;
-use crate::model::record::{Record, Write};
+use crate::model::record::{Record, Sequencer, Write};
 use crate::model::version_lock::VersionLock;
 
 /// How far this machine's clock may be ahead of Athena's.
@@ -117,9 +117,14 @@ impl QueryLookup {
 }
 
 impl Facts {
-    pub(crate) fn new(record: Record, object: Result<Option<Object>, Error>) -> Self {
+    pub(crate) fn new(mut record: Record, object: Result<Option<Object>, Error>) -> Self {
+        let in_place = object.as_ref().ok().and_then(Option::as_ref);
+        let sha256 = in_place.and_then(|object| object.body.as_ref()).map(Digest::of);
+        if let Some((object, sha256)) = in_place.zip(sha256.as_ref()) {
+            record.note_sha256(&object.etag, sha256);
+        }
         Self {
-            sha256: object.iter().flatten().find_map(|object| object.body.as_ref()).map(Digest::of),
+            sha256,
             query: record.query.clone().map_or(QueryLookup::Unknown, QueryLookup::Ended),
             record,
             object,
@@ -162,6 +167,11 @@ impl Facts {
 
     pub(crate) fn is_intact(&self) -> bool {
         matches!(self.seal, SealState::Intact)
+    }
+
+    /// The guard checks the files of a sealed manifest only if `trusted` may have to be said again.
+    pub(crate) fn needs_files_checked(&self, events: &[Sequencer]) -> bool {
+        !self.is_intact() || self.record.may_owe_trusted(events)
     }
 
     /// Whether the object has the bytes of the record's seal, be that valid or void.

@@ -114,9 +114,7 @@ impl<'a> History<'a> {
     /// A report on one of the key's writes. It is never `forged`: only the object in place can be.
     pub(crate) fn report(self, write: &Write, findings: Findings, now: Time) -> Report {
         let mut report = Report::new(Some(&self.record.uri), self.query.ended(), findings, now).on_write(write);
-        // Another write of the same bytes may have shown their hash.
-        let mut twins = self.record.writes.iter().filter(|twin| twin.etag == write.etag);
-        report.object.sha256 = twins.find_map(|twin| twin.sha256.clone());
+        report.object.sha256 = write.sha256.clone();
         if !self.is_original(write) {
             report.original = self.original().map(Write::request);
         }

@@ -3,8 +3,8 @@
 mod batch;
 mod canary;
 mod guard;
-mod relay;
 mod log;
+mod relay;
 mod setup;
 mod telemetry;
 mod verify;

@@ -17,7 +17,8 @@ use crate::model::uri::S3Uri;
 /// A page holds the receipts of so many files, with room for a few more.
 const FILES_A_RANGE: usize = 950;
 /// Anyone can add to a group, by writing keys with its id in them. They cannot make a reader list without end.
-const MAX_ROWS_A_RANGE: usize = 20_000;
+const SPARE_ROWS_A_RANGE: usize = 2_000;
+const MAX_ROWS_A_FILE: usize = 20;
 const RANGES_AT_ONCE: usize = 64;
 
 /// The first page of a group's receipts, which is all of them for most queries.
@@ -115,7 +116,7 @@ impl Vault {
     async fn receipts_in_range(&self, folder: S3Uri, wanted: Vec<KeyHash>) -> Result<Vec<FileReceipt>, Error> {
         let start_of = |key: &KeyHash| Cursor::After(format!("{}{key}", folder.key()));
         let (mut receipts, mut rows, mut from) = (Vec::new(), 0, start_of(&wanted[0]));
-        while rows < MAX_ROWS_A_RANGE {
+        while rows < SPARE_ROWS_A_RANGE + MAX_ROWS_A_FILE * wanted.len() {
             let page = self.store.list(&folder, &from, Depth::All).await?;
             let found = self.receipts_in(&page)?;
             rows += found.len();

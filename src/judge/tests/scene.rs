@@ -58,7 +58,8 @@ pub(super) struct Scene {
     pub(super) policy: Option<String>,
     pub(super) options: ReaderOptions,
     pub(super) has_evidence: bool,
-    pub(super) is_repeat: bool,
+    /// Whether the events in hand are those that an earlier `judged` had.
+    pub(super) is_redelivery: bool,
     pub(super) listing: Vec<Listed>,
     pub(super) foreign_owner: Option<String>,
     pub(super) is_touched: bool,
@@ -104,7 +105,7 @@ impl Scene {
             policy: None,
             options: ReaderOptions::default(),
             has_evidence: true,
-            is_repeat: false,
+            is_redelivery: false,
             listing: Vec::new(),
             foreign_owner: None,
             is_touched: false,
@@ -208,6 +209,9 @@ impl Scene {
     /// Lets the guard judge, and keeps what it would save.
     pub(super) fn judged(&mut self) -> &mut Self {
         self.record = self.decide(true).apply_to(&self.facts(), &self.rules(), &[]);
+        if let Some(seal) = self.record.seal.as_mut().filter(|_| !self.is_redelivery) {
+            seal.made_for.clear();
+        }
         self
     }
 
@@ -268,7 +272,6 @@ impl Scene {
             rules: &self.rules(),
             mode: self.mode,
             in_hand: &Vec::from_iter(self.record.writes.iter().map(|write| write.sequencer.clone())),
-            is_repeat: self.is_repeat,
             may_wait_for_an_event,
             carried_out: None,
             now: at(self.now),

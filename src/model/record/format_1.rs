@@ -58,11 +58,14 @@ impl From<OldRecord> for Record {
             }
             SavedReport { format_1_causes: causes, ..SavedReport::new(&write, report) }
         };
+        let reports: Vec<SavedReport> = old.reports.into_iter().map(saved).collect();
+        let trusted = reports.iter().rfind(|saved| saved.verdict == Verdict::Trusted);
+        let made_for = trusted.map(|saved| saved.format_1_causes.clone()).unwrap_or_default();
         Self {
             writes: old.writes.into_iter().map(Write::from).collect(),
             query: old.query,
-            seal: old.seal,
-            reports: old.reports.into_iter().map(saved).collect(),
+            seal: old.seal.map(|seal| Seal { made_for, ..seal }),
+            reports,
             waits: old.waits,
             ..Self::new(old.uri)
         }

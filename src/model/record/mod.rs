@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::saved::{Change, Intent, SavedReport};
 pub(crate) use self::seal::{ProofPlan, Seal, SealObjects};
 pub(crate) use self::write::{Author, Sequencer, Write};
-use crate::model::object::ETag;
+use crate::model::object::{Digest, ETag};
 use crate::model::principal::Requester;
 use crate::model::query::{Query, ROUNDING};
 use crate::model::report::Verdict;
@@ -112,14 +112,26 @@ impl Record {
         }
     }
 
-    pub(crate) fn has_write(&self, sequencer: &Sequencer) -> bool {
-        self.writes.iter().any(|write| write.sequencer == *sequencer)
+    /// Whether these events made the seal. A `trusted` report skips the outbox, so it may then be unsent.
+    pub(crate) fn may_owe_trusted(&self, events: &[Sequencer]) -> bool {
+        self.seal.iter().flat_map(|seal| &seal.made_for).any(|cause| events.contains(cause))
+    }
+
+    /// Notes which bytes an ETag stands for, once they have been seen in place.
+    pub(crate) fn note_sha256(&mut self, etag: &ETag, sha256: &Digest) {
+        for write in self.writes.iter_mut().filter(|write| write.etag == *etag) {
+            write.sha256 = Some(sha256.clone());
+        }
     }
 
     /// A write that is on record already only gains its writer's ARN, if it lacked that.
     pub(crate) fn add_write(&mut self, write: Write) {
         match self.writes.binary_search_by(|known| known.sequencer.cmp(&write.sequencer)) {
-            Err(place) => self.writes.insert(place, write),
+            Err(place) => {
+                let twin = self.writes.iter().find(|twin| twin.etag == write.etag);
+                let sha256 = twin.and_then(|twin| twin.sha256.clone());
+                self.writes.insert(place, Write { sha256, ..write });
+            }
             Ok(place) if self.writes[place].requester().is_some_and(Requester::needs_lookup) => {
                 self.writes[place].author = write.author;
             }

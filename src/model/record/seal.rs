@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::Sequencer;
 use crate::model::object::{Digest, ETag, Encryption, Object};
 use crate::model::uri::S3Uri;
 
@@ -21,6 +22,9 @@ pub(crate) struct Seal {
     /// A seal of format 1 has none.
     #[serde(default)]
     pub proof: Option<ProofPlan>,
+    /// The events that the guard had in hand when it sealed. If one comes again, `trusted` may not have been said.
+    #[serde(default)]
+    pub made_for: Vec<Sequencer>,
 }
 
 /// How the files of a result are proven.
@@ -47,7 +51,13 @@ pub(crate) struct SealObjects {
 }
 
 impl Seal {
-    pub(crate) fn new(object: &Object, sha256: Digest, objects: &SealObjects, proof: ProofPlan) -> Self {
+    pub(crate) fn new(
+        object: &Object,
+        sha256: Digest,
+        objects: &SealObjects,
+        proof: ProofPlan,
+        made_for: &[Sequencer],
+    ) -> Self {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let is_small = objects.manifest.len() + objects.files.len() <= INLINE_BYTES;
         Self {
@@ -58,6 +68,7 @@ impl Seal {
             encryption: object.encryption.clone(),
             inline: is_small.then(|| Inline { manifest: text(&objects.manifest), files: text(&objects.files) }),
             proof: Some(proof),
+            made_for: made_for.to_vec(),
         }
     }
 
