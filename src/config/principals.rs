@@ -4,7 +4,7 @@ use wildmatch::WildMatch;
 
 use super::{is_account, location, unique_id};
 use crate::model::arn::Arn;
-use crate::model::principal::{PrincipalId, Request, Requester};
+use crate::model::principal::{PrincipalId, Requester};
 use crate::model::uri::S3Uri;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,11 +96,6 @@ impl Principals {
             Pattern::UniqueId(id) => principal.is_some_and(|principal| principal.unique_id() == id),
             Pattern::Arn(pattern) => arn.is_some_and(|arn| pattern.matches(arn.as_str())),
         })
-    }
-
-    /// For a request as a report shows it.
-    pub(crate) fn admit(&self, request: &Request, uri: &S3Uri) -> bool {
-        self.names(request.principal.as_ref(), request.arn.as_ref(), uri)
     }
 
     pub(crate) fn list_match(&self, requester: &Requester, uri: &S3Uri) -> ListMatch {

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::model::object::{DataFile, Digest};
-use crate::model::record::{FORMAT, Record, Unreadable};
-use crate::model::report::Report;
+use crate::model::record::{Change, FORMAT, Record, Unreadable};
+use crate::model::report::{Action, Report};
 
 pub(super) fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/fixtures/format-1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -14,13 +14,43 @@ fn json(name: &str) -> Value {
     serde_json::from_slice(&fixture(name)).unwrap()
 }
 
+/// Every string and number in a document.
+fn leaves(value: &Value) -> Vec<&Value> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::Object(fields) => fields.values().flat_map(leaves).collect(),
+        Value::String(_) | Value::Number(_) => vec![value],
+        Value::Null | Value::Bool(_) => Vec::new(),
+    }
+}
+
 #[test]
-fn every_kind_of_record_opens_whole() {
+fn every_kind_of_format_1_record_opens_whole() {
     for kind in ["waiting", "restored", "large-seal", "quarantined", "unknown-query"] {
         let name = format!("record-{kind}.json");
-        let record = Record::decode(&fixture(&name)).unwrap();
-        assert_eq!(serde_json::to_value(&record).unwrap(), json(&name), "{name}");
+        let (old, record) = (json(&name), Record::decode(&fixture(&name)).unwrap());
+        let reports = Vec::from_iter(record.all_reports().map(|saved| saved.to_report(&record.uri)));
+        let old_reports = old["reports"].as_array().unwrap().iter().map(|entry| &entry["report"]);
+        assert_eq!(serde_json::to_value(&reports).unwrap(), serde_json::json!(Vec::from_iter(old_reports)), "{name}");
+
+        let new = serde_json::to_value(&record).unwrap();
+        for part in ["uri", "writes", "query", "seal", "waits"] {
+            let kept = leaves(&new[part]);
+            assert!(leaves(&old[part]).iter().all(|leaf| kept.contains(leaf)), "{name}: {part}");
+        }
+        assert_eq!(Record::decode(new.to_string().as_bytes()).unwrap(), record, "{name}");
     }
+}
+
+#[test]
+fn a_format_1_restore_whose_event_comes_again_is_only_an_intent() {
+    let mut record = Record::decode(&fixture("record-restored.json")).unwrap();
+    let forgery = record.writes[1].sequencer.clone();
+    record.resume_format_1(std::slice::from_ref(&forgery));
+    let intent = record.intent.as_ref().unwrap();
+    assert_eq!((intent.change, intent.report.action), (Some(Change::Restore), Action::None));
+    assert_eq!(record.reports_on(&forgery).count(), 0);
+    assert!(record.may_owe_trusted(&[record.writes[0].sequencer.clone()]));
 }
 
 #[test]

@@ -30,7 +30,7 @@ const SAMPLES: [(&str, Scene, &str); 14] = [
     ("sns-in-sqs-genuine", Plain, "trusted"),
     ("sqs-genuine", Plain, "trusted"),
     ("sqs-genuine", QueryFailed, "unusable failed-query"),
-    ("sqs-genuine", AthenaDenies, "untrusted cannot-verify"),
+    ("sqs-genuine", AthenaDenies, "the message fails"),
     ("sqs-forged", Forged, "forged quarantined unlisted-writer late-write foreign-entry omitted-file"),
     ("sqs-forged", SealedThenForged, RESTORED),
     ("sqs-unlisted-data-file", Plain, "untrusted unlisted-writer"),

@@ -5,9 +5,7 @@ use crate::model::query::QueryState;
 use crate::model::query::StatementKind;
 use crate::model::report::Report;
 
-const HOUR: i64 = 3_600_000;
-
-fn flagged(report: &Report) -> String {
+pub(super) fn flagged(report: &Report) -> String {
     let flags = [(report.retryable, " (retryable)"), (report.no_manifest, " (none written)")];
     flags.iter().filter(|(is_set, _)| *is_set).fold(outline(report), |text, (_, flag)| text + flag)
 }
@@ -30,7 +28,7 @@ fn with_a_vault() {
         (|s| s.judged().write(ETL, 50_000, &["#_a"]), "forged: late-write overwritten omitted-file replaced"),
         (|s| s.judged().set(WRITERS, "AROAOTHER00000000000"), "untrusted: unlisted-writer"),
         (|s| s.judged().with(|s| drop(s.listing.pop())), "unusable: missing-file"),
-        (|s| s.with(|s| s.object = Err(denied())), "untrusted: cannot-verify"),
+        (|s| s.judged().with(|s| s.is_touched = true), "untrusted: changed-file"),
         (|s| s, "untrusted: cannot-verify (retryable)"),
         (|s| aged(s, 2 * HOUR).set(WRITERS, "*"), "untrusted: cannot-verify"),
         (|s| aged(s.unseen(), HOUR - 1).set(WRITERS, "*"), "untrusted: cannot-verify (retryable)"),
@@ -40,9 +38,7 @@ fn with_a_vault() {
         (|s| s.put_file("#_c", 9_000).judged().with(|s| drop(s.listing.pop())), "untrusted: cannot-verify"),
         (|s| s.write(STRANGER, 2_000, &[]).judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: cannot-verify (retryable)"),
         (|s| gone(s.unseen(), StatementKind::Ctas), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), StatementKind::Insert), "unusable: missing-manifest (none written)"),
         (|s| gone(s, StatementKind::Insert), "unusable: missing-manifest"),
-        (|s| gone(s.unseen(), StatementKind::Insert).with(|s| s.gaps.push("denied".into())), "unusable: missing-manifest"),
         (|s| gone(s.unseen(), StatementKind::NoResult).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
     ]);
 }
@@ -68,6 +64,6 @@ fn with_no_vault() {
 fn looking_back() {
     check_table(|scene| flagged(&scene.answer(true, true)), &[
         (|s| s.unseen(), "trusted"),
-        (|s| s.write(ETL, END, &["#_a", "#_b"]).with(|s| drop(s.record.writes.pop())), "untrusted: cannot-verify"),
+        (|s| s.write(ETL, END, &["#_a", "#_b"]).with(|s| drop(s.record.writes.pop())), "untrusted: overwritten"),
     ]);
 }

@@ -88,10 +88,10 @@ fn contents() {
         (|s| s.with(|s| s.query().encryption = Some(EncryptionOption::CseKms)), "untrusted: cannot-verify"),
         (|s| s.with(|s| s.object().body = None), "untrusted: cannot-verify"),
         (|s| s.unseen().write_bytes(ETL, END, "\n".repeat(MAX_LINES + 1)), "untrusted: cannot-verify"),
-        (|s| s.judged().write(ETL, END + 1, &[]).with(|s| s.object().body = None), "forged restored: overwritten malformed replaced"),
-        (|s| s.judged().write(ETL, END + 1, &["#_a", "#_b"]), "untrusted: overwritten replaced"),
-        (|s| s.judged().write(ETL, END + 1, &["#_a"]), "forged restored: overwritten omitted-file replaced"),
-        (|s| s.judged().write(ETL, END + 1, &["#_a", "#_b", "#_c"]), "forged restored: overwritten foreign-entry replaced"),
+        (|s| s.redelivered().write(ETL, END + 1, &[]).with(|s| s.object().body = None), "forged restored: overwritten malformed replaced"),
+        (|s| s.redelivered().write(ETL, END + 1, &["#_a", "#_b"]), "untrusted: overwritten replaced"),
+        (|s| s.redelivered().write(ETL, END + 1, &["#_a"]), "forged restored: overwritten omitted-file replaced"),
+        (|s| s.redelivered().write(ETL, END + 1, &["#_a", "#_b", "#_c"]), "forged restored: overwritten foreign-entry replaced"),
     ]);
 }
 
@@ -109,15 +109,14 @@ fn files() {
     check_table(in_place, &[
         (|s| s.with(|s| drop(s.listing.pop())), "unusable: missing-file"),
         (|s| s.with(|s| drop(s.listing.remove(0))), "unusable: missing-file"),
-        (|s| s.with(|s| s.is_touched = true), "untrusted: changed-file"),
         (|s| s.put_file("#_a", -300), "trusted"),
         (|s| s.put_file("#_a", -301), "untrusted: changed-file"),
         (|s| s.put_file("#_a", 11_000), "trusted"),
         (|s| s.put_file("#_a", 11_001), "untrusted: changed-file"),
         (|s| s.only_write(ETL, END + 3_000, BOTH).put_file("#_a", END + 1_000), "trusted"),
         (|s| s.only_write(ETL, END + 3_000, BOTH).put_file("#_a", END + 1_001), "untrusted: changed-file"),
-        (|s| s.judged().with(|s| s.listing[0].modified = at(50_000)), "trusted"),
-        (|s| s.judged().put_file("#_a", 9_001), "untrusted: changed-file"),
+        (|s| s.redelivered().with(|s| s.listing[0].modified = at(50_000)), "trusted"),
+        (|s| s.redelivered().put_file("#_a", 9_001), "untrusted: changed-file"),
         (|s| s.put_file("#_c", END + 1_000), "untrusted: omitted-file"),
         (|s| s.put_file("#_c", END + 1_001), "untrusted: stray-file"),
         (|s| s.put_file("notes", -301), "trusted"),

@@ -4,6 +4,7 @@ use super::scene::*;
 use crate::config::{Mode, WRITERS};
 use crate::judge::QueryLookup;
 use crate::judge::{Evidence, Remedy};
+use crate::model::check::Check;
 use crate::model::object::{DataFile, ETag};
 use crate::model::query::QueryState;
 
@@ -29,10 +30,6 @@ fn mode(scene: &mut Scene, mode: Mode) -> &mut Scene {
     scene.with(|scene| scene.mode = mode)
 }
 
-fn gone(scene: &mut Scene) -> &mut Scene {
-    scene.with(|scene| scene.object = Ok(None))
-}
-
 /// As a restore under SSE-KMS leaves it.
 fn new_etag(scene: &mut Scene) -> &mut Scene {
     scene.with(|scene| scene.object().etag = ETag::new("other"))
@@ -42,10 +39,14 @@ fn new_etag(scene: &mut Scene) -> &mut Scene {
 #[rustfmt::skip]
 fn remedies() {
     check_table(|scene| all(scene, true), &[
-        (|s| s.write(ETL, END + 1, &["#_a"]), "forged quarantined: overwritten omitted-file | +evidence"),
+        // For five seconds a write may be Athena's own, and a planted file can give that an omitted-file.
+        (|s| s.write(ETL, END + 5_000, &["#_a"]), "untrusted: overwritten omitted-file"),
+        (|s| s.write(ETL, END + 5_001, &["#_a"]), "forged quarantined: late-write overwritten omitted-file | +evidence"),
+        (|s| s.write(ETL, END + 1, &["#_a", "#_a", "#_b"]), "forged quarantined: overwritten duplicate-entry | +evidence"),
+        (|s| s.judged().write(ETL, END + 1, &["#_a"]), "forged restored: overwritten omitted-file replaced | +evidence"),
         (|s| s.only_write(STRANGER, END, &["#_a"]), "untrusted: unlisted-writer omitted-file"),
         (|s| s.only_write(ETL, END + 1, &["#_a"]), "untrusted: omitted-file"),
-        (|s| mode(s, Mode::Alert).write(ETL, END + 1, &["#_a"]), "forged: overwritten omitted-file | +evidence"),
+        (|s| mode(s, Mode::Alert).write(ETL, LATE, &["#_a"]), "forged: late-write overwritten omitted-file | +evidence"),
         (|s| mode(s, Mode::Strict), "trusted | +seal"),
         (|s| mode(s, Mode::Strict).put_file("#_c", 9_000), "untrusted: omitted-file"),
         (|s| mode(s, Mode::Strict).only_write(STRANGER, END, BOTH), "untrusted quarantined: unlisted-writer | +evidence"),
@@ -58,7 +59,8 @@ fn remedies() {
             |s| mode(s, Mode::Strict).write(STRANGER, END, BOTH).with(|s| s.object = Err(denied())),
             "untrusted: unlisted-writer second-writer cannot-verify",
         ),
-        (|s| s.judged().put_file("#_c", 9_000).write(ETL, LATE, BOTH), "forged restored: late-write omitted-file | +evidence"),
+        // A copy of the original is never forged, whatever else is wrong.
+        (|s| s.redelivered().put_file("#_c", 9_000).write(ETL, LATE, BOTH), "untrusted: late-write omitted-file"),
     ]);
 }
 
@@ -67,16 +69,19 @@ fn remedies() {
 fn seals() {
     check_table(|scene| all(scene, true), &[
         (|s| s, "trusted | +seal"),
-        (|s| s.judged(), "trusted"),
-        (|s| new_etag(s.judged()), "trusted"),
+        (|s| s.judged(), ""),
+        (|s| s.redelivered(), "trusted"),
+        (|s| new_etag(s.redelivered()), "trusted"),
         (|s| s.with(|s| s.gaps.push("the vault refused".into())), "untrusted: cannot-verify"),
         (|s| s.write(ETL, END + 1, BOTH), "trusted | +seal"),
         (|s| s.write(ETL, LATE, BOTH), "trusted | untrusted: late-write | +seal"),
-        (|s| s.write(ETL, END + 1, &[]).write(ETL, END + 2, BOTH), "trusted | untrusted: overwritten | untrusted: overwritten | +seal | +old version"),
+        // The second write may be Athena's, so the first is not trusted for being back in place.
+        (|s| s.write(ETL, END + 1, &[]).write(ETL, END + 2, BOTH), "untrusted: overwritten | untrusted: overwritten | +old version"),
+        // A role that has left the list still has its results restored.
+        (|s| s.judged().set(WRITERS, "AROAOTHER00000000000").write(ETL, LATE, &[]), "forged restored: unlisted-writer late-write overwritten omitted-file replaced | +evidence"),
         // Later news voids a seal, and then there is nothing to restore.
-        (|s| s.judged().set(WRITERS, "AROAOTHER00000000000").write(ETL, LATE, &[]), "untrusted: unlisted-writer | forged quarantined: unlisted-writer late-write overwritten omitted-file | +evidence | +old version"),
-        (|s| s.judged().write("AWS:AROAETL000000000001:b", 2_000, &[]).write(ETL, LATE, &[]), "untrusted: second-writer | forged quarantined: late-write overwritten omitted-file second-writer | +evidence"),
-        (|s| s.judged().write(ETL, END, &["#_a", "#_b"]), "trusted | +seal"),
+        (|s| s.judged().write("AWS:AROAETL000000000001:b", 2_000, &[]).write(ETL, LATE, &[]), "untrusted: overwritten second-writer | forged quarantined: late-write overwritten omitted-file second-writer | +evidence | +old version"),
+        (|s| s.judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: overwritten"),
     ]);
 }
 
@@ -84,12 +89,12 @@ fn seals() {
 #[rustfmt::skip]
 fn superseded_writes() {
     check_table(|scene| all(scene, true), &[
-        (gone, "unusable: missing-manifest"),
-        (|s| gone(s.judged()), ""),
-        (|s| gone(s).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
-        (|s| gone(s.write(ETL, LATE, &[])), "untrusted: late-write overwritten missing-manifest | +old version"),
-        (|s| gone(s.write(ETL, LATE, &[]).judged()), ""),
-        (|s| gone(s.with(|s| s.gaps.push("denied".into())).judged()), "unusable: missing-manifest"),
+        (|s| s.gone(), "unusable: missing-manifest"),
+        (|s| s.judged().gone(), ""),
+        (|s| s.gone().with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
+        (|s| s.write(ETL, LATE, &[]).gone(), "untrusted: late-write overwritten missing-manifest | +old version"),
+        (|s| s.redelivered().gone(), "unusable: missing-manifest"),
+        (|s| s.with(|s| s.gaps.push("denied".into())).judged().gone(), "unusable: missing-manifest"),
         (|s| s.write(STRANGER, 2_000, &[]).write(ETL, END, BOTH), "untrusted: unlisted-writer | trusted | +seal | +old version"),
         // The bytes of an attempt before the original do not make the object that attempt's.
         (|s| s.write(ETL, 2_000, &["#_a"]), "+wait"),
@@ -106,7 +111,7 @@ fn an_object_that_no_event_explains() {
     check_table(|scene| all(scene, false), &[
         (|s| merged(s, LATE), "forged quarantined: late-write overwritten omitted-file cannot-verify | +evidence"),
         // Its LastModified is after completion, but that is rounded up.
-        (|s| merged(s, END), "untrusted: omitted-file cannot-verify"),
+        (|s| merged(s, END), "untrusted: overwritten omitted-file cannot-verify"),
         (|s| s.unseen(), ""),
         (|s| s.unseen().with(|s| s.query = QueryLookup::Unknown), ""),
         (|s| s.unseen().with(|s| s.listing.clear()), ""),
@@ -120,9 +125,11 @@ fn athenas_own_version_is_not_blamed_on_a_deleted_copy() {
     let mut scene = Scene::genuine();
     let athenas = scene.object.clone();
     scene.put_file("#_c", 9_000).write(STRANGER, LATE, BOTH).object = athenas;
-    assert!(scene.decide(true).remedy.is_none());
+    let blamed = |scene: &Scene| scene.reports(&scene.decide(true)).into_iter().find(|it| it.has(Check::OmittedFile));
+    assert_eq!(blamed(&scene).unwrap().event.time, Some(at(END - 50)));
     scene.object().version = Some("unknown".into());
-    assert!(scene.decide(true).remedy.is_some());
+    assert_eq!(blamed(&scene).unwrap().event.time, Some(at(LATE)));
+    assert!(scene.decide(true).remedy.is_none());
 }
 
 #[test]
@@ -162,4 +169,30 @@ fn the_writes_to_keep_are_the_first_that_differ_and_the_original() {
     let kept = scene.facts().history(&scene.rules()).writes_to_keep();
     let times = scene.record.writes.iter().filter(|write| kept.contains(&write.sequencer)).map(|write| write.time);
     assert_eq!(times.collect::<Vec<_>>(), [1_000, 3_000, 5_000, 6_000, END - 50].map(at));
+}
+
+/// The guard saved an intent and crashed. What it finds when the event comes again must tell what happened.
+#[test]
+#[rustfmt::skip]
+fn the_outcome_of_an_intent() {
+    const FINDINGS: &str = "late-write overwritten omitted-file";
+    fn to_remove(scene: &mut Scene) -> &mut Scene {
+        scene.write(ETL, LATE, &[]).judged()
+    }
+    /// Leaves the sealed bytes in place, as a restore by the guard or as someone else's write.
+    fn to_restore(scene: &mut Scene, is_by_the_guard: bool) -> &mut Scene {
+        let sealed = scene.judged().object.clone();
+        let forgery = scene.write(ETL, LATE, &[]).judged().object().fingerprint();
+        scene.object = sealed;
+        scene.with(|scene| scene.object().restored_over = is_by_the_guard.then_some(forgery))
+    }
+    check_table(|scene| all(scene, true).replace(FINDINGS, "…"), &[
+        (to_remove, "forged quarantined: … | +evidence"),
+        (|s| to_remove(s).gone(), "forged quarantined: … | +old version"),
+        (|s| to_remove(s).gone().with(|s| s.has_evidence = false), "forged: … | +old version"),
+        (|s| to_remove(s).gone().with(|s| s.record.intent.as_mut().unwrap().change = None), "forged: … | +old version"),
+        (|s| to_restore(s, true), "forged restored: … replaced | +old version"),
+        (|s| to_restore(s, false), "forged: … replaced | +old version"),
+        (|s| to_restore(s, true).gone(), "forged: … replaced | +old version"),
+    ]);
 }

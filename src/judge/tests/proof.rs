@@ -1,1 +1,188 @@
+//! What shows who wrote a result and its files.
 
+use serde_json::json;
+
+use super::answer::flagged;
+use super::scene::*;
+use crate::judge::QueryLookup;
+use crate::judge::second_write::revealed_by;
+use crate::model::object::ETag;
+use crate::model::principal::{PrincipalId, Requester};
+use crate::model::query::StatementKind;
+use crate::model::report::{NotChecked, Report};
+
+const DAY: i64 = 24 * HOUR;
+const OTHER_SESSION: &str = "AWS:AROAETL000000000001:other";
+
+fn with_gaps(report: &Report) -> String {
+    flagged(report) + if report.not_checked.contains(&NotChecked::FileWriters) { " (unproven)" } else { "" }
+}
+
+fn guard(scene: &Scene) -> String {
+    scene.reports(&scene.decide(true)).pop().map_or("waits".into(), |report| with_gaps(&report))
+}
+
+fn reader(scene: &Scene) -> String {
+    with_gaps(&scene.answer(true, false))
+}
+
+fn now(scene: &mut Scene, millis: i64) -> &mut Scene {
+    scene.with(|scene| scene.now = millis)
+}
+
+fn lenient(scene: &mut Scene) -> &mut Scene {
+    scene.with(|scene| scene.options.allows_unproven_files = true)
+}
+
+fn both_receipts(scene: &mut Scene) -> &mut Scene {
+    scene.watched().receipt("#_a", ETL, None).receipt("#_b", ETL, None)
+}
+
+fn manifest_version<'a>(scene: &'a mut Scene, etag: Option<&str>, modified: i64) -> &'a mut Scene {
+    let etag = etag.map_or_else(|| scene.object().etag.clone(), ETag::new);
+    let version = version(scene.record.uri.clone(), &etag, modified, scene.versions.versions.is_empty());
+    scene.with(|scene| scene.versions.versions.push(version))
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_guard_on_files() {
+    check_table(guard, &[
+        (|s| s, "trusted"),
+        (|s| s.older_version("#_a", "#_a@9000"), "trusted"),
+        (|s| s.older_version("#_a", "other"), "untrusted: changed-file"),
+        (|s| s.unversioned(), "trusted (unproven)"),
+        (|s| now(s, END + DAY - 1), "trusted"),
+        (|s| now(s, END + DAY), "trusted (unproven)"),
+        (|s| both_receipts(s).unversioned(), "trusted"),
+        (|s| s.watched().receipt("#_a", ETL, None), "trusted (unproven)"),
+        (|s| both_receipts(s).receipt("#_a", STRANGER, None), "trusted"),
+        (|s| both_receipts(s).receipt("#_a", ETL, Some("other")), "untrusted: changed-file"),
+        (|s| s.watched().receipt("#_a", STRANGER, None), "waits"),
+    ]);
+    let mut scene = Scene::genuine();
+    let last_try = scene.watched().receipt("#_a", STRANGER, None).decide(false);
+    assert_eq!(outline(&scene.reports(&last_try)[0]), "untrusted: changed-file");
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_reader_on_files() {
+    check_table(reader, &[
+        (|s| now(s.judged(), 30 * DAY), "trusted"),
+        (|s| s.unversioned().judged(), "untrusted: cannot-verify"),
+        (|s| lenient(s.unversioned().judged()), "trusted (unproven)"),
+        (|s| both_receipts(s).judged(), "trusted"),
+        (|s| s.watched().judged(), "untrusted: cannot-verify (retryable)"),
+        // A receipt that is on its way may tell of a swap.
+        (|s| lenient(s.watched().judged()), "untrusted: cannot-verify (retryable)"),
+        (|s| now(s.watched().judged(), END + HOUR), "untrusted: cannot-verify"),
+        (|s| lenient(now(s.watched().judged(), END + HOUR)), "trusted (unproven)"),
+        (|s| both_receipts(s.watched().judged()), "trusted"),
+        (|s| s.watched().judged().receipt("#_a", OTHER_SESSION, None), "untrusted: changed-file"),
+        (|s| lenient(both_receipts(s).judged()).receipt("#_b", ETL, Some("other")), "untrusted: changed-file"),
+        // A location that is watched only since the seal has no receipts, and needs none.
+        (|s| s.judged().watched(), "trusted"),
+        (|s| s.judged().with(|s| s.record.seal.as_mut().unwrap().proof = None), "untrusted: cannot-verify"),
+        (|s| lenient(s.judged()).with(|s| s.record.seal.as_mut().unwrap().proof = None), "trusted (unproven)"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_reader_on_the_manifests_writer() {
+    check_table(reader, &[
+        (|s| manifest_version(s.judged(), None, 11_000), "trusted"),
+        (|s| manifest_version(s.judged(), Some("unheard-of"), 11_000), "untrusted: cannot-verify (retryable)"),
+        (|s| manifest_version(s.judged(), Some("unheard-of"), 50_000), "trusted"),
+        (|s| s.insert().judged(), "trusted"),
+        (|s| s.insert().judged().with(|s| s.metadata = None), "untrusted: cannot-verify (retryable)"),
+        (|s| s.insert().judged().with(|s| s.metadata = Some(vec![write_by(OTHER_SESSION, 9_000, "columns")])), "untrusted: second-writer"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_insert_of_no_rows_needs_evidence() {
+    check_table(|scene| reader(scene.clone().with(|s| s.options.allows_no_manifest = true).unseen().gone()), &[
+        (|s| s.insert(), "unusable: missing-manifest (none written)"),
+        (|s| s.insert().with(|s| s.metadata = None), "untrusted: missing-manifest cannot-verify (retryable)"),
+        (|s| s.insert().with(|s| s.versions.has_delete_marker = true), "unusable: missing-manifest"),
+        (|s| s.insert().with(|s| s.metadata = Some(vec![write_by(STRANGER, 9_000, "columns")])), "untrusted: unlisted-writer missing-manifest"),
+        (|s| s, "unusable: missing-manifest"),
+    ]);
+}
+
+fn select() -> Scene {
+    let (mut scene, result) = (Scene::genuine(), uri(&format!("s3://results/athena/{ID}.csv")));
+    let QueryLookup::Ended(query) = &mut scene.query else { unreachable!() };
+    (query.kind, query.manifest, query.select_result) = (StatementKind::Select, None, Some(result.clone()));
+    scene.record.uri = result;
+    scene.unseen().write_bytes(ETL, END - 50, "rows").object().body = None;
+    scene
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_select_result() {
+    let rows: &[Row] = &[
+        (|s| s, "trusted"),
+        (|s| s.unseen(), "untrusted: cannot-verify (retryable)"),
+        (|s| s.unseen().write_bytes(STRANGER, END - 50, "rows"), "untrusted: unlisted-writer"),
+        (|s| s.write_bytes(STRANGER, 50_000, "rows"), "trusted"),
+        (|s| s.write_bytes(ETL, 50_000, "other rows"), "untrusted: late-write overwritten"),
+        (|s| s.write_bytes(ETL, 40_000, "other rows").write_bytes(ETL, 50_000, "rows"), "untrusted: overwritten"),
+        (|s| manifest_version(manifest_version(s, None, 11_000), Some("other"), 10_000), "untrusted: overwritten"),
+        (|s| s.with(|s| s.metadata = Some(vec![write_by(ETL, 1, "a"), write_by(ETL, 2, "b")])), "untrusted: overwritten"),
+    ];
+    for (number, (spoil, expected)) in (1..).zip(rows) {
+        let mut scene = select();
+        spoil(&mut scene).object().body = None;
+        assert_eq!(reader(&scene), *expected, "row {number}");
+    }
+}
+
+/// No event has come, and the reader says that it started the query.
+fn own_query(scene: &mut Scene) -> &mut Scene {
+    let actions = ["s3:DeleteObjectVersion", "s3:PutBucketVersioning"];
+    let resources = ["results", "results/*", "lake", "lake/*"].map(|it| format!("arn:aws:s3:::{it}"));
+    let lock = json!({"Effect": "Deny", "Principal": "*", "Action": actions, "Resource": resources});
+    scene.policy = Some(json!({"Statement": [lock]}).to_string());
+    scene.options.own_query = Some(Requester::new(PrincipalId::new(ETL)));
+    manifest_version(scene.unseen(), None, 11_000)
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_readers_own_query_needs_no_event_if_no_version_can_have_gone() {
+    const WAITS: &str = "untrusted: cannot-verify (retryable)";
+    check_table(reader, &[
+        (own_query, "trusted"),
+        (|s| own_query(s).with(|s| s.policy = None), WAITS),
+        (|s| own_query(s).with(|s| s.policy = s.policy.as_ref().map(|it| it.replace("lake/*", "lake/other/*"))), WAITS),
+        (|s| own_query(s).with(|s| s.options.needs_seal = true), WAITS),
+        (|s| own_query(s).unversioned(), WAITS),
+        (|s| own_query(s).older_version("#_a", "#_a@9000"), WAITS),
+        (|s| manifest_version(own_query(s), Some("other"), 10_000), WAITS),
+        // An INSERT may write no manifest, so the only version may be a forger's.
+        (|s| own_query(s).insert(), WAITS),
+        (|s| now(own_query(s), END + HOUR), "untrusted: cannot-verify"),
+        (|s| own_query(s).put_file("#_c", 9_000), "untrusted: omitted-file"),
+        (|s| own_query(s).write(OTHER_SESSION, END - 50, &["#_b", "#_a"]), "untrusted: unlisted-writer"),
+    ]);
+}
+
+#[test]
+fn every_second_write_is_revealed_in_whatever_order_the_events_come() {
+    use itertools::Itertools;
+    let writes = [(1, "a"), (2, "b"), (3, "a"), (4, "c")].map(|(time, etag)| write_by(ETL, time, etag));
+    for order in writes.iter().permutations(writes.len()) {
+        let (mut known, mut revealed) = (Vec::new(), Vec::new());
+        for new in order {
+            known.push(new.clone());
+            known.sort_by_key(|write| write.sequencer.clone());
+            revealed.extend(revealed_by(new, &known).iter().map(|second| second.later.time));
+        }
+        assert!(revealed.contains(&at(2)) && revealed.contains(&at(4)) && !revealed.contains(&at(1)), "{revealed:?}");
+    }
+}

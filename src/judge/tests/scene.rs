@@ -24,6 +24,7 @@ use crate::model::version_lock::VersionLock;
 pub(super) const ID: &str = "c964e7a2-1111-4222-8333-444455556666";
 /// The run is from 08:00:00.700 to 08:00:10.500, and times are given in milliseconds after 08:00:00.
 pub(super) const END: i64 = 10_500;
+pub(super) const HOUR: i64 = 3_600_000;
 pub(super) const ENGINE: &str = "20270101_080000_00001_abcde";
 pub(super) const ETL: &str = "AWS:AROAETL000000000001:nightly";
 pub(super) const STRANGER: &str = "AWS:AROASTRANGER0000002:nightly";
@@ -58,8 +59,6 @@ pub(super) struct Scene {
     pub(super) policy: Option<String>,
     pub(super) options: ReaderOptions,
     pub(super) has_evidence: bool,
-    /// Whether the events in hand are those that an earlier `judged` had.
-    pub(super) is_redelivery: bool,
     pub(super) listing: Vec<Listed>,
     pub(super) foreign_owner: Option<String>,
     pub(super) is_touched: bool,
@@ -105,7 +104,6 @@ impl Scene {
             policy: None,
             options: ReaderOptions::default(),
             has_evidence: true,
-            is_redelivery: false,
             listing: Vec::new(),
             foreign_owner: None,
             is_touched: false,
@@ -206,12 +204,15 @@ impl Scene {
         self
     }
 
-    /// Lets the guard judge, and keeps what it would save.
-    pub(super) fn judged(&mut self) -> &mut Self {
+    /// Lets the guard judge, and keeps what it would save. The same events then come again.
+    pub(super) fn redelivered(&mut self) -> &mut Self {
         self.record = self.decide(true).apply_to(&self.facts(), &self.rules(), &[]);
-        if let Some(seal) = self.record.seal.as_mut().filter(|_| !self.is_redelivery) {
-            seal.made_for.clear();
-        }
+        self
+    }
+
+    /// The same, but what follows is caused by other events.
+    pub(super) fn judged(&mut self) -> &mut Self {
+        self.redelivered().record.seal.iter_mut().for_each(|seal| seal.made_for.clear());
         self
     }
 

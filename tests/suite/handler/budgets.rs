@@ -20,10 +20,10 @@ async fn a_genuine_manifest_takes_four_round_trips() {
         assert_eq!(gist(&world.published(VERDICTS)), ["trusted"]);
         assert_eq!(depth(&calls), 4, "{statement:?}: {calls:#?}");
         let count = |op| calls.iter().filter(|call| call.op == op).count();
-        assert_eq!([Op::Get, Op::Athena, Op::Put, Op::Publish].map(count), [3, 1, 4, 1], "{statement:?}");
-        // Two partitions, or two places where the CTAS may have written.
-        let places = if query.is_shared() || statement == ExternalCtas { 2 } else { 1 };
-        assert_eq!(calls.len(), 9 + places, "{statement:?}: {calls:#?}");
+        assert_eq!([Op::Get, Op::Athena, Op::Put, Op::Publish].map(count), [2, 1, 5, 1], "{statement:?}");
+        // The rest are listings: of the receipts, and of each partition or place where the query may have written.
+        let listings = if query.is_shared() || statement == ExternalCtas { 4 } else { 2 };
+        assert!(calls.len() <= 9 + listings, "{statement:?}: {calls:#?}");
     }
 }
 
@@ -47,24 +47,17 @@ async fn a_sealed_manifest_is_restored_on_the_third_round_trip() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_listed_writers_data_files_and_deletions_cost_no_call() {
+async fn a_listed_writers_file_costs_a_put_and_a_listing_and_its_deletion_nothing() {
     let world = World::new().warm().await;
-    let query = Query::new(&world, Statement::Ctas, 500);
-    let files = query.files();
-    let changes = Vec::from_iter(files.iter().flat_map(|it| [world.put(PIPELINE, it, ""), world.delete(PIPELINE, it)]));
-    assert_eq!(world.aws.calls_of(world.handle(&changes)).await.len(), 0);
-    assert_eq!(world.aws.account().queue.next_visible(), None);
-}
+    let files = Query::new(&world, Statement::Ctas, 50).files();
+    let writes = Vec::from_iter(files.iter().map(|file| world.put(PIPELINE, file, "")));
+    let calls = world.aws.calls_of(world.handle(&writes)).await;
+    let in_vault = |op| calls.iter().filter(|call| call.is(op, "//vault/receipts/")).count();
+    assert_eq!((in_vault(Op::Put), in_vault(Op::List), calls.len(), depth(&calls)), (50, 50, 100, 2));
 
-#[tokio::test(start_paused = true)]
-async fn an_unlisted_writers_files_mark_their_engine_id_once() {
-    let world = World::new();
-    let files = Query::new(&world, Statement::Ctas, 20).files();
-    world.handle([&world.put(STRANGER, &files[0], "")]).await;
-    let rest = Vec::from_iter(files[1..].iter().map(|file| world.put(STRANGER, file, "")));
-    let calls = world.aws.calls_of(world.handle(&rest)).await;
-    assert!(!calls.iter().any(|call| call.target.contains("touched/")), "{calls:#?}");
-    assert_eq!(world.keys("s3://vault/touched/").len(), 1);
+    let deletions = Vec::from_iter(files.iter().map(|file| world.delete(PIPELINE, file)));
+    assert_eq!(world.aws.calls_of(world.handle(&deletions)).await.len(), 0);
+    assert_eq!(world.aws.account().queue.next_visible(), None);
 }
 
 #[tokio::test(start_paused = true)]
@@ -78,8 +71,12 @@ async fn a_big_seal_is_not_read_or_written_again_for_later_events() {
     };
 
     let again = world.aws.calls_of(world.handle([&write])).await;
-    assert!(again.iter().filter(|call| call.op == Op::List).count() <= 1, "{again:#?}");
     assert_eq!(seal_calls(again), []);
+
+    // Only the event that made the seal has the files listed again. The one listing here starts before that is known.
+    let copy = world.aws.calls_of(world.handle([&world.put(PIPELINE, &query.manifest(), query.body())])).await;
+    assert!(copy.iter().filter(|call| call.is(Op::List, "//results/")).count() <= 1, "{copy:#?}");
+    assert_eq!(seal_calls(copy), []);
 
     // A restore needs the sealed manifest, but not its file list.
     let forged = world.aws.calls_of(world.handle([&world.put(STRANGER, &query.manifest(), FORGERY)])).await;

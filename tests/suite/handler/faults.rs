@@ -38,48 +38,59 @@ async fn no_single_mishap_changes_the_outcome() {
     {
         let (calm, query) = set(scene, files).await;
         let calls = calm.aws.calls_of(calm.drain()).await;
-        let ids = |world: &World, topic| Vec::from_iter(world.published(topic).into_iter().map(|it| it.id).unique());
-        for (k, mishap) in (0..calls.len()).cartesian_product(Mishap::ALL).filter(|(_, it)| *it != Mishap::Denial) {
+        // A forgery is undone even if its files cannot be listed, so the findings may be fewer.
+        let outcomes = |world: &World, topic| {
+            let reports = world.published(topic).into_iter().unique_by(|report| report.id.clone());
+            Vec::from_iter(reports.map(|it| (it.verdict, it.action, it.event.request_id, it.evidence)))
+        };
+        for (k, mishap) in (0..calls.len()).cartesian_product(Mishap::ALL) {
             let (world, _) = set(scene, files).await;
             world.aws.fail_call(k, mishap);
             world.drain().await;
 
             let case = format!("{scene:?} of {files} files, {mishap:?} at {:?}", calls[k]);
             assert_eq!(
-                [ids(&world, VERDICTS), ids(&world, ALERTS)],
-                [ids(&calm, VERDICTS), ids(&calm, ALERTS)],
+                [outcomes(&world, VERDICTS), outcomes(&world, ALERTS)],
+                [outcomes(&calm, VERDICTS), outcomes(&calm, ALERTS)],
                 "{case}"
             );
             assert_eq!(world.read(&query.manifest()), calm.read(&query.manifest()), "{case}");
-            // A claim's key holds the time of the alert, which a mishap delays.
-            let kept =
-                |world: &World| world.keys("s3://vault/").into_iter().filter(|it| !it.key().starts_with("alerts/"));
-            assert_eq!(kept(&world).collect_vec(), kept(&calm).collect_vec(), "{case}");
+            // A report's key holds its id, and an alert's claim its time.
+            let kept = |world: &World| {
+                let keys = world.keys("s3://vault/").into_iter().filter(|it| !it.key().starts_with("alerts/"));
+                Vec::from_iter(keys.map(|it| if it.key().starts_with("reports/") { None } else { Some(it) }))
+            };
+            assert_eq!(kept(&world), kept(&calm), "{case}");
         }
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_denial_at_any_call_is_told_or_does_no_harm() {
-    for (scene, files) in
-        [Scene::Genuine, Scene::OverASeal, Scene::BeforeTheSeal].into_iter().cartesian_product([3, MANY])
-    {
-        let (calm, query) = set(scene, files).await;
+async fn a_lasting_denial_of_any_call_is_told_and_a_redrive_finishes_the_job() {
+    for scene in [Scene::Genuine, Scene::OverASeal, Scene::BeforeTheSeal] {
+        let (calm, query) = set(scene, 3).await;
         let calls = calm.aws.calls_of(calm.drain()).await;
-        for (k, call) in calls.iter().enumerate() {
-            let (world, _) = set(scene, files).await;
-            let before = world.read(&query.manifest());
-            world.aws.fail_call(k, Mishap::Denial);
+        let last = |world: &World| world.published(VERDICTS).pop().map(|report| (report.verdict, report.action));
+        for call in
+            calls.into_iter().filter(|call| call.op != Op::Publish).unique_by(|it| (it.op as u8, it.target.clone()))
+        {
+            let (world, _) = set(scene, 3).await;
+            let (before, case) = (world.read(&query.manifest()), format!("{scene:?}, {call:?}"));
+            world.aws.fail(Mishap::Denial, move |other| other.is(call.op, &call.target));
             world.drain().await;
 
             let (reports, after) = (world.published(VERDICTS), world.read(&query.manifest()));
-            let case = format!("{scene:?} of {files} files, {call:?}: {:?}", gist(&reports));
-            let is_as_calm = gist(&reports).into_iter().unique().eq(gist(&calm.published(VERDICTS)));
             let is_told = world.published(ALERTS).iter().any(|alert| alert.has(Check::CannotVerify));
-            assert!(is_as_calm || is_told && reports.iter().all(|it| it.verdict != Verdict::Trusted), "{case}");
+            assert!(is_told || last(&world) == last(&calm), "{case}: {:?}", gist(&reports));
             let claims_a_change = reports.iter().any(|it| matches!(it.action, Action::Restored | Action::Quarantined));
             assert_eq!(after != before, claims_a_change, "{case}");
             assert!(after == before || !world.keys("s3://vault/evidence/").is_empty(), "{case}");
+
+            world.aws.recover();
+            world.redrive().await;
+            assert_eq!(world.read(&query.manifest()), calm.read(&query.manifest()), "{case}");
+            let reports = world.published(VERDICTS);
+            assert!(reports.iter().any(|it| Some((it.verdict, it.action)) == last(&calm)), "{case}");
         }
     }
 }
@@ -145,59 +156,42 @@ async fn a_refused_record_is_an_alert_even_if_the_verdict_is_routine() {
     let world = World::new();
     let (_, write) = world.run(Query { course: Course::Failed, ..Query::new(&world, Statement::Ctas, 1) }).await;
     world.aws.fail(Mishap::Denial, |call| call.is(Op::Put, "records/"));
-    assert_eq!(gist(&world.handle([&write]).await.reports), ["unusable failed-query", "untrusted cannot-verify"]);
+    assert_eq!(gist(&world.third_delivery(&write).await.reports), ["untrusted failed-query cannot-verify"]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn trusted_is_not_sent_for_a_seal_that_the_vault_refuses() {
-    let (world, query) = set(Scene::Genuine, 3).await;
-    world.aws.fail(Mishap::Outage, |call| call.is(Op::Put, "seals/"));
+async fn nothing_is_sealed_or_trusted_until_the_vault_holds_all_of_the_seal() {
+    for (part, files) in [".json", ".csv"].into_iter().cartesian_product([3, MANY]) {
+        let (world, query) = set(Scene::Genuine, files).await;
+        world.aws.fail(Mishap::Denial, move |call| call.is(Op::Put, "seals/") && call.target.ends_with(part));
+        world.drain().await;
+        assert_eq!(gist(&world.published(VERDICTS)).into_iter().unique().collect_vec(), ["untrusted cannot-verify"]);
+        assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["untrusted cannot-verify"]);
+
+        world.aws.recover();
+        world.redrive().await;
+        assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["trusted"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn someone_elses_deletion_is_not_reported_as_the_guards() {
+    let (world, query) = set(Scene::BeforeTheSeal, 3).await;
+    world.aws.fail(Mishap::Denial, |call| call.op == Op::Delete);
     world.poll().await;
     world.delete(PIPELINE, &query.manifest());
-    world.aws.recover();
-    world.aws.fail(Mishap::Denial, |call| call.is(Op::Put, "seals/"));
-    assert_eq!(gist(&world.poll().await.unwrap().reports), ["untrusted cannot-verify"]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_big_seal_that_lacks_a_part_is_mended_before_trusted_is_sent() {
-    let (world, query) = set(Scene::Genuine, MANY).await;
-    world.aws.fail(Mishap::Outage, |call| call.is(Op::Put, ".json"));
-    world.poll().await;
-    world.aws.recover();
-    tokio::time::sleep(seconds(5)).await;
-
-    let reports = world.handle([&world.put(STRANGER, &query.manifest(), FORGERY)]).await.reports;
-    assert_eq!(Vec::from_iter(reports.iter().map(|report| report.action)), [Action::Restored]);
     world.drain().await;
-    assert!(world.published(VERDICTS).iter().any(|report| report.verdict == Verdict::Trusted));
-    assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["trusted"]);
+    let alert = world.published(ALERTS).into_iter().exactly_one().unwrap();
+    assert_eq!((alert.verdict, alert.action, alert.superseded), (Verdict::Forged, Action::None, true));
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_earlier_report_claims_a_removal_that_is_refused_now() {
-    let world = World::new();
-    let (query, genuine) = world.ctas().await;
-    world.send(world.put(STRANGER, &query.manifest(), FORGERY).event());
-    world.aws.fail(Mishap::Outage, |call| call.op == Op::Delete);
+async fn a_denial_that_is_mended_soon_raises_no_alert() {
+    let (world, _) = set(Scene::Genuine, 3).await;
+    world.aws.fail(Mishap::Denial, |call| call.op == Op::Athena);
+    world.poll().await;
     world.poll().await;
     world.aws.recover();
-    world.aws.fail(Mishap::Denial, |call| call.op == Op::Delete);
-    tokio::time::sleep(seconds(5)).await;
-
-    // The second event adds findings, so the report that was saved has another id.
-    let reports = world.handle([&genuine]).await.reports;
-    assert_eq!(Vec::from_iter(reports.iter().map(|report| report.action)), [Action::Failed]);
-}
-
-#[tokio::test(start_paused = true)]
-async fn cannot_verify_is_not_repeated_once_the_denial_is_mended() {
-    let world = World::new();
-    let (_, write) = world.ctas().await;
-    for _ in 0..2 {
-        world.aws.fail(Mishap::Denial, |call| call.is(Op::Get, "touched/"));
-        assert_eq!(gist(&world.handle([&write]).await.reports), ["untrusted cannot-verify"]);
-        world.aws.recover();
-        assert_eq!(gist(&world.handle([&write]).await.reports), ["trusted"]);
-    }
+    world.drain().await;
+    assert_eq!(gist(&world.published(VERDICTS)), ["trusted"]);
 }

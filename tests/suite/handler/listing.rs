@@ -17,7 +17,9 @@ async fn judge(s3: S3, entries: impl Fn(&Query) -> Vec<S3Uri>) -> (Report, Vec<C
     let (query, _) = world.run(Query::new(&world, Statement::Ctas, FILES)).await;
     let write = world.put(PIPELINE, &query.manifest(), Query::listing(&entries(&query)));
     let mut calls = world.aws.calls_of(world.handle([&write])).await;
-    calls.retain(|call| call.op == Op::List);
+    let of_receipts = calls.iter().filter(|call| call.is(Op::List, "//vault/receipts/")).count();
+    assert!(of_receipts <= entries(&query).len() / 900 + 6, "{of_receipts} listings of receipts");
+    calls.retain(|call| call.is(Op::List, "//results/"));
     (world.published(VERDICTS).remove(0), calls)
 }
 

@@ -77,3 +77,22 @@ async fn all_share_one_wait() {
     assert_eq!(gist(&reports.pop()), ["trusted"]);
     assert!(reports.iter().all(|report| report.retryable));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_athena_costs_about_the_wait_and_no_call_outlives_the_answer() {
+    let world = World::new();
+    let queries = queries(&world, 3, |_| false).await;
+    world.aws.fail(Mishap::Hang, |call| call.op == Op::Athena);
+    let start = Instant::now();
+    let (reports, _) = verify_all(&world, &queries, 20).await;
+    assert!((seconds(20)..seconds(26)).contains(&start.elapsed()), "{:?}", start.elapsed());
+    assert!(reports.iter().all(|report| report.retryable));
+    assert_eq!(world.aws.calls_of(tokio::time::sleep(seconds(600))).await.len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_query_that_is_named_twice_is_answered_twice() {
+    let world = World::new();
+    let once = queries(&world, 3, |_| true).await;
+    assert_eq!(gist(&verify_all(&world, &[&once[..], &once[..]].concat(), 0).await.0), ["trusted"; 6]);
+}

@@ -7,6 +7,7 @@ mod listing;
 mod many;
 mod other_events;
 mod people;
+mod receipts;
 mod record;
 mod remedies;
 mod waiting;

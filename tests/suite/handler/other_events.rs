@@ -41,7 +41,7 @@ async fn reads_and_refused_writes_are_reported_and_change_no_verdict() {
         ("GetObject", denied, "analyst", &manifest, &[]),
         ("PutObject", denied, "analyst", &manifest, &["untrusted denied-write"]),
         ("DeleteObject", denied, "pipeline", &manifest, &["untrusted denied-write"]),
-        ("PutObject", denied, "analyst", &file, &[]),
+        ("PutObject", denied, "dashboard", &file, &["untrusted denied-write"]),
         ("PutObject", None, "analyst", &manifest, &[]),
     ] {
         world.send(cloudtrail(name, error, by, uri));
@@ -92,8 +92,7 @@ async fn what_is_not_the_guards_business_costs_no_call() {
     let world = World::new().warm().await;
     let query = Query::new(&world, Statement::Ctas, 1);
     let changes = [
-        world.put(STRANGER, &uri(&format!("{WATCHED}{}.csv", query.id())), ""),
-        world.put(STRANGER, &uri(&format!("{WATCHED}{}.csv.metadata", query.id())), ""),
+        world.delete(STRANGER, &uri(&format!("{WATCHED}{}.csv", query.id()))),
         world.put(STRANGER, &uri(&format!("s3://results/other/{}-manifest.csv", query.id())), ""),
         world.put(GUARD, &query.manifest(), ""),
         world.delete("s3.amazonaws.com", &query.manifest()),

@@ -2,6 +2,7 @@
 
 use crate::config::WRITERS;
 use crate::guard::Handled;
+use crate::model::check::Check;
 use tokio::time::sleep;
 
 use crate::suite::fake::{Mishap, Op};
@@ -58,13 +59,38 @@ async fn a_flood_of_new_ids_is_put_off_and_a_known_writer_is_not() {
 
 #[tokio::test(start_paused = true)]
 async fn iams_failure_never_makes_a_writer_unlisted() {
-    for (mishap, reports, failed) in [(Mishap::Outage, &[][..], 1), (Mishap::Denial, &["untrusted cannot-verify"], 0)] {
+    for mishap in [Mishap::Outage, Mishap::Denial] {
         let world = World::new();
         world.aws.fail(mishap, |call| call.op == Op::Iam);
-        let handled = world.handle([&world.ctas().await.1]).await;
-        assert_eq!(gist(&handled.reports), reports);
-        assert_eq!(handled.failed.len(), failed);
+        let handled = world.third_delivery(&world.ctas().await.1).await;
+        assert_eq!((gist(&handled.reports), handled.failed.len()), (vec!["untrusted cannot-verify".into()], 1));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_new_ids_does_not_hold_up_a_restore() {
+    let world = World::new();
+    let query = world.sealed(Statement::Ctas, 3).await;
+    for number in 0..60 {
+        write_as(&world, [new_role(number)]).await;
+    }
+    world.handle([&world.put(&new_role(60), &query.manifest(), FORGERY)]).await;
+    assert_eq!(world.read(&query.manifest()).unwrap(), query.body());
+}
+
+#[tokio::test(start_paused = true)]
+async fn planted_manifests_cannot_spend_athenas_quota() {
+    let world = World::new().warm().await;
+    let plant = |serial| Query { serial, ..Query::new(&world, Statement::Ctas, 0) }.manifest();
+    let mut writes = Vec::from_iter((1000..1300).map(|serial| world.put(STRANGER, &plant(serial), FORGERY)));
+    writes.push(world.ctas().await.1);
+    let calls = world.aws.calls_of(world.handle(&writes)).await;
+    assert!(calls.iter().filter(|call| call.op == Op::Athena).count() < 100);
+    assert!(gist(&world.published(VERDICTS)).contains(&"trusted".into()));
+
+    world.drain().await;
+    let unknown = world.published(VERDICTS).into_iter().filter(|report| report.has(Check::UnknownQuery));
+    assert_eq!(unknown.count(), 300);
 }
 
 #[tokio::test(start_paused = true)]

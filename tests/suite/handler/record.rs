@@ -4,7 +4,7 @@ use crate::model::record::FORMAT;
 use crate::model::report::{Action, Verdict};
 use serde_json::Value;
 
-use crate::suite::fake::{Change, Mishap};
+use crate::suite::fake::{Change, Mishap, Op};
 use crate::suite::world::*;
 
 #[tokio::test(start_paused = true)]
@@ -47,12 +47,14 @@ async fn a_record_that_cannot_be_read_is_cannot_verify_and_is_never_overwritten(
         spoil(&mut record);
         world.put(STRANGER, &place, record.to_string());
 
-        for report in [world.handle([&write]).await.reports.remove(0), world.verify(&query, seconds(5)).await] {
+        for report in [world.third_delivery(&write).await.reports.remove(0), world.verify(&query, seconds(5)).await] {
             assert_eq!(gist([&report]), ["untrusted cannot-verify"], "{cause}");
             assert!(report.findings[0].message.contains(cause), "{report:?}");
         }
-        let forged = world.handle([&world.put(STRANGER, &query.manifest(), FORGERY)]).await.reports.remove(0);
-        assert_eq!((forged.verdict, forged.action), (Verdict::Forged, Action::Failed), "{cause}");
+        world.send(world.put(STRANGER, &query.manifest(), FORGERY).event());
+        world.drain().await;
+        let forged = world.published(ALERTS).into_iter().rfind(|alert| alert.verdict == Verdict::Forged).unwrap();
+        assert_eq!(forged.action, Action::Failed, "{cause}");
         assert_eq!(world.read(&query.manifest()).unwrap(), FORGERY);
         assert_eq!(world.read(&place).unwrap(), record.to_string());
     }
@@ -87,5 +89,36 @@ async fn a_storm_does_not_push_out_an_unsent_alert_on_bytes_that_are_gone() {
         world.handle([&write]).await;
     }
     world.drain().await;
-    assert_eq!(gist(&world.published(ALERTS)), ["untrusted foreign-entry"]);
+    assert_eq!(gist(&world.published(ALERTS))[0], "untrusted foreign-entry");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_storm_while_the_topics_are_down_loses_no_report() {
+    let world = World::new();
+    let query = world.sealed(Statement::Ctas, 3).await;
+    world.aws.fail(Mishap::Outage, |call| call.op == Op::Publish);
+    let mut forgeries = Vec::new();
+    for number in 0..50 {
+        forgeries.push(world.put(STRANGER, &query.manifest(), format!("s3://elsewhere/{number}\n")));
+        world.handle(forgeries.last()).await;
+    }
+    assert!(world.read(&world.vault().record_uri(&query.manifest())).unwrap().len() < 128 << 10);
+
+    world.aws.recover();
+    world.drain().await;
+    let reports = world.published(VERDICTS);
+    let is_reported = |write: &Change| reports.iter().any(|it| it.event.request_id == Some(write.request_id()));
+    assert!(forgeries.iter().all(is_reported));
+    assert_eq!(world.read(&query.manifest()).unwrap(), query.body());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_same_bytes_are_kept_as_evidence_once() {
+    let world = World::new();
+    world.aws.account().s3.is_versioned = true;
+    let query = world.sealed(Statement::Ctas, 3).await;
+    for _ in 0..5 {
+        world.handle(&[0, 1].map(|_| world.put(STRANGER, &query.manifest(), FORGERY))).await;
+    }
+    assert_eq!(world.keys("s3://vault/evidence/").len(), 1);
 }

@@ -113,7 +113,7 @@ async fn a_superseded_forgery_is_kept_from_its_version_unless_that_id_is_null() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_report_sent_after_a_crash_names_only_evidence_that_is_there() {
+async fn a_report_sent_after_a_crash_claims_no_restore_and_only_evidence_that_is_there() {
     for (is_versioned, evidence) in [(true, Some(FORGERY.into())), (false, None)] {
         let world = World::new();
         world.aws.account().s3.is_versioned = is_versioned;
@@ -125,7 +125,7 @@ async fn a_report_sent_after_a_crash_names_only_evidence_that_is_there() {
         world.delete(PIPELINE, &query.manifest());
 
         let reports = world.poll().await.unwrap().reports;
-        assert_eq!(gist(&reports), [format!("forged restored {OVER_A_SEAL}")]);
+        assert_eq!(gist(&reports), [format!("forged {OVER_A_SEAL}")]);
         assert_eq!(reports[0].evidence.as_ref().map(|place| world.read(place).unwrap()), evidence);
     }
 }
@@ -135,7 +135,7 @@ async fn a_duplicate_event_repeats_trusted_only_while_it_holds() {
     let world = World::new();
     let (query, write) = world.ctas().await;
     let first = world.handle([&write]).await.reports;
-    assert_eq!(world.handle([&write]).await.reports, first);
+    assert_eq!(world.handle([&write]).await.reports[0].id, first[0].id);
 
     world.handle([&world.put(STRANGER, &query.file(0), "forged rows")]).await;
     assert_eq!(gist(&world.handle([&write]).await.reports), ["untrusted changed-file"]);
@@ -170,7 +170,7 @@ async fn athenas_version_is_not_taken_for_a_strangers_deleted_copy() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn trusted_is_not_repeated_for_a_write_whose_seal_gave_way_to_another() {
+async fn a_seal_is_void_once_another_write_of_the_run_comes_to_light() {
     let world = World::new();
     let query = Query::new(&world, Statement::Ctas, 0);
     query.submit(&world);
@@ -180,6 +180,23 @@ async fn trusted_is_not_repeated_for_a_write_whose_seal_gave_way_to_another() {
     let retry = Change { at: query.completed(), ..world.put(PIPELINE, &query.manifest(), "") };
 
     let reports = world.handle([&first, &retry]).await.reports;
-    assert_eq!(gist(&reports), ["trusted"]);
+    assert_eq!(gist(&reports), ["untrusted overwritten"]);
     assert_eq!(reports[0].event.request_id, Some(retry.request_id()));
+    assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["untrusted overwritten"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_is_reported_even_if_the_forger_is_back_at_once() {
+    let world = World::new();
+    let query = world.sealed(Statement::Ctas, 3).await;
+    let first = world.put(STRANGER, &query.manifest(), FORGERY);
+    let forge_again = async {
+        while world.read(&query.manifest()).unwrap() == FORGERY {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        }
+        world.put(STRANGER, &query.manifest(), "s3://elsewhere/again\n")
+    };
+    let (handled, second) = tokio::join!(world.handle([&first]), forge_again);
+    assert_eq!(gist(&handled.reports), [format!("forged restored {OVER_A_SEAL}")]);
+    assert_eq!(gist(&world.handle([&second]).await.reports), [format!("forged restored {OVER_A_SEAL}")]);
 }

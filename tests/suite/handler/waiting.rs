@@ -56,7 +56,7 @@ async fn a_forgery_whose_event_never_comes_is_judged_on_the_fourth_delivery() {
         assert_eq!(world.poll().await.unwrap().reports, []);
     }
     let expected = "forged quarantined late-write overwritten foreign-entry omitted-file cannot-verify";
-    assert_eq!(gist(&world.poll().await.unwrap().reports), [expected]);
+    assert_eq!(gist(&world.poll().await.unwrap().reports), [expected, "unusable missing-manifest"]);
     assert_eq!(world.read(&query.manifest()), None);
 }
 

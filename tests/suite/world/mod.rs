@@ -136,6 +136,20 @@ impl World {
         self.invoke(&self.lambda, &batch).await
     }
 
+    /// Sends the event of this change, and lets it come three times. A failure is reported from then on.
+    pub async fn third_delivery(&self, change: &Change) -> Handled {
+        assert_eq!(self.handle([change]).await.reports, []);
+        assert_eq!(self.poll().await.unwrap().reports, []);
+        self.poll().await.unwrap()
+    }
+
+    /// Moves the dead-letter queue's messages back, and has them handled.
+    pub async fn redrive(&self) {
+        let dead = std::mem::take(&mut self.aws.account().queue.dead);
+        dead.into_iter().for_each(|message| self.send(message.body));
+        self.drain().await;
+    }
+
     pub async fn drain(&self) {
         while self.aws.account().queue.next_visible().is_some() {
             self.poll().await;

@@ -1,0 +1,85 @@
+//! Who wrote the data files and SELECT results, from their events to a reader's answer.
+
+use itertools::Itertools;
+
+use crate::model::report::Verdict;
+use crate::suite::fake::{Change, Op};
+use crate::suite::world::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_was_swapped_during_the_run_is_never_trusted() {
+    for by in [STRANGER, COLLEAGUE, PIPELINE] {
+        for order in (0..3).permutations(3) {
+            let world = World::new();
+            let query = Query::new(&world, Statement::Ctas, 1);
+            let swap = async {
+                world.aws.sleep_until(query.completed() - seconds(1) / 2).await;
+                world.put(by, &query.file(0), "forged rows")
+            };
+            let (changes, swap) = tokio::join!(world.run_unseen(&query), swap);
+            let (file, manifest) = (&changes[0], &changes[2]);
+            for (handled, number) in (1..).zip(&order) {
+                world.handle([[file, manifest, &swap][*number]]).await;
+                let verdict = world.verify(&query, seconds(0)).await.verdict;
+                // The caller's own session can write what it likes, and is found out only by Athena's event.
+                assert!(verdict != Verdict::Trusted || by == PIPELINE && handled < 3, "{by}, {order:?}");
+            }
+            world.drain().await;
+            assert!(gist(&world.published(ALERTS)).iter().any(|it| it.contains("changed-file")), "{by}, {order:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn verify_waits_for_the_last_receipt() {
+    let world = World::new();
+    let query = Query::new(&world, Statement::Ctas, 3);
+    let changes = world.run_unseen(&query).await;
+    world.handle(&changes[1..]).await;
+    assert!(world.verify(&query, seconds(1)).await.retryable);
+    let late = async {
+        tokio::time::sleep(seconds(20)).await;
+        world.handle(&changes[..1]).await
+    };
+    let report = tokio::join!(world.verify(&query, seconds(60)), late).0;
+    assert_eq!((gist([&report]), report.not_checked), (vec!["trusted".into()], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_select_costs_no_call_to_athena_and_is_trusted_until_it_is_overwritten() {
+    let world = World::new().warm().await;
+    let query = Query::new(&world, Statement::Select, 1);
+    let calls = world.aws.calls_of(world.handle(&world.run_unseen(&query).await)).await;
+    assert!(calls.iter().all(|call| call.target.starts_with("s3://vault/receipts/")), "{calls:#?}");
+    assert_eq!(world.published(VERDICTS), []);
+    assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["trusted"]);
+
+    tokio::time::sleep(seconds(60)).await;
+    let handled = world.handle([&world.put(COLLEAGUE, &query.manifest(), "forged rows")]).await;
+    assert_eq!(gist(&handled.reports), ["untrusted overwritten"]);
+    assert_eq!(world.read(&query.manifest()).unwrap(), "forged rows");
+    assert_eq!(world.verify(&query, seconds(0)).await.verdict, Verdict::Untrusted);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unlisted_roles_select_raises_no_alert_and_is_not_trusted() {
+    let world = World::new();
+    let query = Query { caller: STRANGER, ..Query::new(&world, Statement::Select, 1) };
+    assert_eq!(world.handle(&world.run_unseen(&query).await).await.reports, []);
+    assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["untrusted unlisted-writer"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_other_keys_receipts_costs_a_reader_few_requests() {
+    let world = World::new();
+    let query = world.sealed(Statement::Ctas, 1).await;
+    let plant = |number| -> Change { world.put(STRANGER, &query.file(0).join(&format!("-{number}")), "") };
+    for change in (0..8000).map(plant) {
+        world.store_receipt(&change);
+        world.delete(STRANGER, &change.uri);
+    }
+    let mut report = None;
+    let calls = world.aws.calls_of(async { report = Some(world.verify(&query, seconds(0)).await) }).await;
+    assert_eq!(gist(&report), ["trusted"]);
+    assert!(calls.iter().filter(|call| call.is(Op::List, "receipts/")).count() <= 2, "{calls:#?}");
+}
