@@ -33,13 +33,15 @@ pub(crate) struct GuardRequest<'a> {
     pub events: &'a [Sequencer],
     /// The intent that this guard has just saved, if this is the read that follows its attempt.
     pub own_intent: Option<&'a Intent>,
+    /// The evidence that it stored for that attempt.
+    pub own_evidence: Option<&'a S3Uri>,
 }
 
 /// Athena's answer, and whether the query was still running when it was first asked.
 type Polled = (Option<QueryStatus>, bool);
 
 pub(crate) async fn for_guard<'a>(sources: &'a Sources, request: GuardRequest<'_>) -> Result<Gathered<'a>, Error> {
-    let GuardRequest { uri, rules, writes, events, own_intent } = request;
+    let GuardRequest { uri, rules, writes, events, own_intent, own_evidence } = request;
     let expected_bytes = writes.iter().filter_map(|write| write.size).max().unwrap_or_default();
     let first_round = ManifestRequest { uri, rules, writes, known_intent: own_intent, expected_bytes };
 
@@ -69,7 +71,7 @@ pub(crate) async fn for_guard<'a>(sources: &'a Sources, request: GuardRequest<'_
     }
 
     manifest::open_seal(sources, &mut gathered.facts, rules).await;
-    find_intent_evidence(sources, &mut gathered.facts).await?;
+    find_intent_evidence(sources, &mut gathered.facts, own_evidence).await?;
     if gathered.facts.needs_files_checked(events) {
         files::read(sources, &mut gathered.facts, rules, false, prefetched).await;
     }
@@ -118,10 +120,10 @@ fn poll(athena: Arc<dyn Athena>, id: QueryId, for_at_least: Duration) -> Task<Po
     })
 }
 
-async fn find_intent_evidence(sources: &Sources, facts: &mut Facts) -> Result<(), Error> {
+async fn find_intent_evidence(sources: &Sources, facts: &mut Facts, known: Option<&S3Uri>) -> Result<(), Error> {
     let Some((intent, vault)) = facts.record.intent.as_ref().zip(sources.vault.as_ref()) else { return Ok(()) };
     if let Some(place) = vault.evidence_of(&facts.record.uri, &intent.report) {
-        facts.has_intent_evidence = vault.has_evidence(&place).await?;
+        facts.has_intent_evidence = known == Some(&place) || vault.has_evidence(&place).await?;
     }
     Ok(())
 }

@@ -17,11 +17,6 @@ pub(crate) fn watched_by(canary: &S3Uri) -> Option<S3Uri> {
     S3Uri::parse(canary.as_str().strip_suffix(CANARY)?)
 }
 
-/// A location as the value of a metric's dimension, which CloudWatch takes only in ASCII.
-pub(crate) fn location_dimension(watched: &S3Uri) -> String {
-    percent_encoding::utf8_percent_encode(watched.as_str(), percent_encoding::CONTROLS).to_string()
-}
-
 /// The `Location` of the `Heartbeat` metric. CloudWatch takes only ASCII in a dimension.
 pub(crate) fn location_dimension(watched: &S3Uri) -> String {
     percent_encoding::utf8_percent_encode(watched.as_str(), percent_encoding::CONTROLS).to_string()

@@ -33,7 +33,7 @@ const SAMPLES: [(&str, Scene, &str); 14] = [
     ("sqs-genuine", AthenaDenies, "the message fails"),
     ("sqs-forged", Forged, "forged quarantined unlisted-writer late-write foreign-entry omitted-file"),
     ("sqs-forged", SealedThenForged, RESTORED),
-    ("sqs-unlisted-data-file", Plain, "untrusted unlisted-writer"),
+    ("sqs-unlisted-data-file", Plain, "untrusted unlisted-writer changed-file"),
     ("sqs-unlisted-deletion", Plain, "untrusted unlisted-writer"),
     ("sqs-cloudtrail-read", Plain, "untrusted unlisted-reader"),
     ("sqs-cloudtrail-denied-write", Plain, "untrusted denied-write"),

@@ -36,7 +36,7 @@ fn with_a_vault() {
         (|s| aged(s.unseen(), HOUR), "untrusted: cannot-verify"),
         // Deleting the file that gave a manifest away does not make it trusted.
         (|s| s.put_file("#_c", 9_000).judged().with(|s| drop(s.listing.pop())), "untrusted: cannot-verify"),
-        (|s| s.write(STRANGER, 2_000, &[]).judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: cannot-verify (retryable)"),
+        (|s| s.write(STRANGER, 2_000, &[]).judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: overwritten"),
         (|s| gone(s.unseen(), StatementKind::Ctas), "unusable: missing-manifest"),
         (|s| gone(s, StatementKind::Insert), "unusable: missing-manifest"),
         (|s| gone(s.unseen(), StatementKind::NoResult).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),

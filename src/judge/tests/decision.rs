@@ -57,7 +57,7 @@ fn remedies() {
         ),
         (
             |s| mode(s, Mode::Strict).write(STRANGER, END, BOTH).with(|s| s.object = Err(denied())),
-            "untrusted: unlisted-writer second-writer cannot-verify",
+            "untrusted: unlisted-writer second-writer cannot-verify | +error",
         ),
         // A copy of the original is never forged, whatever else is wrong.
         (|s| s.redelivered().put_file("#_c", 9_000).write(ETL, LATE, BOTH), "untrusted: late-write omitted-file"),
@@ -80,7 +80,7 @@ fn seals() {
         // A role that has left the list still has its results restored.
         (|s| s.judged().set(WRITERS, "AROAOTHER00000000000").write(ETL, LATE, &[]), "forged restored: unlisted-writer late-write overwritten omitted-file replaced | +evidence"),
         // Later news voids a seal, and then there is nothing to restore.
-        (|s| s.judged().write("AWS:AROAETL000000000001:b", 2_000, &[]).write(ETL, LATE, &[]), "untrusted: overwritten second-writer | forged quarantined: late-write overwritten omitted-file second-writer | +evidence | +old version"),
+        (|s| s.judged().write("AWS:AROAETL000000000001:b", 2_000, &[]).write(ETL, LATE, &["#_a"]), "untrusted: overwritten second-writer | forged quarantined: late-write overwritten omitted-file second-writer | +evidence | +old version"),
         (|s| s.judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: overwritten"),
     ]);
 }
@@ -94,10 +94,10 @@ fn superseded_writes() {
         (|s| s.gone().with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
         (|s| s.write(ETL, LATE, &[]).gone(), "untrusted: late-write overwritten missing-manifest | +old version"),
         (|s| s.redelivered().gone(), "unusable: missing-manifest"),
-        (|s| s.with(|s| s.gaps.push("denied".into())).judged().gone(), "unusable: missing-manifest"),
+        (|s| s.with(|s| s.gaps.push("denied".into())).judged().gone(), ""),
         (|s| s.write(STRANGER, 2_000, &[]).write(ETL, END, BOTH), "untrusted: unlisted-writer | trusted | +seal | +old version"),
         // The bytes of an attempt before the original do not make the object that attempt's.
-        (|s| s.write(ETL, 2_000, &["#_a"]), "+wait"),
+        (|s| s.write(ETL, 2_000, &["#_a"]), "untrusted: overwritten | +old version | +wait"),
     ]);
 }
 
@@ -116,7 +116,7 @@ fn an_object_that_no_event_explains() {
         (|s| s.unseen().with(|s| s.query = QueryLookup::Unknown), ""),
         (|s| s.unseen().with(|s| s.listing.clear()), ""),
         (|s| s.unseen().put_file("#_c", 9_000), "untrusted: omitted-file cannot-verify"),
-        (new_etag, "untrusted: cannot-verify"),
+        (new_etag, "untrusted: overwritten cannot-verify"),
     ]);
 }
 

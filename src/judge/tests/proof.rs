@@ -106,7 +106,7 @@ fn a_reader_on_the_manifests_writer() {
 fn an_insert_of_no_rows_needs_evidence() {
     check_table(|scene| reader(scene.clone().with(|s| s.options.allows_no_manifest = true).unseen().gone()), &[
         (|s| s.insert(), "unusable: missing-manifest (none written)"),
-        (|s| s.insert().with(|s| s.metadata = None), "untrusted: missing-manifest cannot-verify (retryable)"),
+        (|s| s.insert().with(|s| s.metadata = None), "untrusted: cannot-verify missing-manifest (retryable)"),
         (|s| s.insert().with(|s| s.versions.has_delete_marker = true), "unusable: missing-manifest"),
         (|s| s.insert().with(|s| s.metadata = Some(vec![write_by(STRANGER, 9_000, "columns")])), "untrusted: unlisted-writer missing-manifest"),
         (|s| s, "unusable: missing-manifest"),

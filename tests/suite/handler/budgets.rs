@@ -10,7 +10,7 @@ fn depth(calls: &[Call]) -> usize {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_genuine_manifest_takes_four_round_trips() {
+async fn a_genuine_manifest_takes_four_or_five_round_trips() {
     use Statement::*;
     for statement in [Ctas, BucketedCtas, ExternalCtas, Unload, PartitionedUnload, Insert] {
         let world = World::new().warm().await;
@@ -18,7 +18,9 @@ async fn a_genuine_manifest_takes_four_round_trips() {
         let calls = world.aws.calls_of(world.handle([&write])).await;
 
         assert_eq!(gist(&world.published(VERDICTS)), ["trusted"]);
-        assert_eq!(depth(&calls), 4, "{statement:?}: {calls:#?}");
+        // Only the table's folder can be listed before the manifest has been read.
+        let round_trips = if matches!(statement, Ctas | BucketedCtas) { 4 } else { 5 };
+        assert_eq!(depth(&calls), round_trips, "{statement:?}: {calls:#?}");
         let count = |op| calls.iter().filter(|call| call.op == op).count();
         assert_eq!([Op::Get, Op::Athena, Op::Put, Op::Publish].map(count), [2, 1, 5, 1], "{statement:?}");
         // The rest are listings: of the receipts, and of each partition or place where the query may have written.

@@ -156,7 +156,7 @@ async fn a_refused_record_is_an_alert_even_if_the_verdict_is_routine() {
     let world = World::new();
     let (_, write) = world.run(Query { course: Course::Failed, ..Query::new(&world, Statement::Ctas, 1) }).await;
     world.aws.fail(Mishap::Denial, |call| call.is(Op::Put, "records/"));
-    assert_eq!(gist(&world.third_delivery(&write).await.reports), ["untrusted failed-query cannot-verify"]);
+    assert_eq!(gist(&world.third_delivery(&write).await.reports), ["untrusted cannot-verify failed-query"]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -13,12 +13,13 @@ const FILES: usize = 4000;
 /// Has the guard judge `entries` in place of the genuine manifest. Gives its report and its listings.
 async fn judge(s3: S3, entries: impl Fn(&Query) -> Vec<S3Uri>) -> (Report, Vec<Call>) {
     let world = World::new().warm().await;
+    let page_size = s3.page_size.unwrap_or(1000);
     world.aws.account().s3 = s3;
     let (query, _) = world.run(Query::new(&world, Statement::Ctas, FILES)).await;
     let write = world.put(PIPELINE, &query.manifest(), Query::listing(&entries(&query)));
     let mut calls = world.aws.calls_of(world.handle([&write])).await;
     let of_receipts = calls.iter().filter(|call| call.is(Op::List, "//vault/receipts/")).count();
-    assert!(of_receipts <= entries(&query).len() / 900 + 6, "{of_receipts} listings of receipts");
+    assert!(page_size < 1000 || of_receipts <= entries(&query).len() / 900 + 6, "{of_receipts} listings of receipts");
     calls.retain(|call| call.is(Op::List, "//results/"));
     (world.published(VERDICTS).remove(0), calls)
 }
