@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from sample_athena import SelectingAthena
 from sample_orders import orders
 from standin.athena import Pipeline
 from standin.world import BINARIES
@@ -19,7 +20,7 @@ def examples():
 
 @pytest.fixture
 def world():
-    with Pipeline() as world:
+    with Pipeline(SelectingAthena()) as world:
         world.cloud.bodies = [orders(1, 2, 3), orders(4, 5)]
         yield world
         world.check_conduct()

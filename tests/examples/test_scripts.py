@@ -1,13 +1,13 @@
-"""The shell pipeline, PyAthena and Airflow."""
+"""The shell pipeline, PyAthena, Polars, DuckDB and Airflow."""
 
-import csv
 import json
 import re
 
 import pytest
 
 from sample_orders import orders
-from standin.world import ETL
+from sample_results import Rows
+from standin.world import ANALYST, ETL
 
 UNLOAD = "UNLOAD (SELECT 1) TO 's3://lake/my exports, \"ü\" $HOME/' WITH (format = 'PARQUET')"
 
@@ -21,6 +21,28 @@ def test_the_shell_pipeline_downloads_the_files(world, run, examples, tmp_path, 
     del world.cloud.bodies[count:]
     assert run(examples / "download.sh", UNLOAD, "orders/").returncode == 0
     assert [file.read_bytes() for file in sorted((tmp_path / "orders").iterdir())] == world.cloud.bodies
+
+
+def test_the_shell_pipeline_downloads_a_selects_result(world, run, examples, tmp_path):
+    world.cloud.csv = b'"id"\n"1"\n'
+    assert run(examples / "download.sh", "SELECT 1", "orders").returncode == 0
+    assert [file.read_bytes() for file in (tmp_path / "orders").iterdir()] == [world.cloud.csv]
+
+
+@pytest.mark.parametrize("scheme", ["file", "fileb"])
+def test_the_shell_pipeline_takes_a_key_that_names_a_local_file_as_text(world, run, examples, tmp_path, scheme):
+    """No query can be made to end in such a key, so a script answers in the place of `verify`."""
+    (tmp_path / "private").write_text("private text")
+    key = f"{scheme}://{tmp_path}/private"
+    report = {"files": [{"uri": f"s3://lake/{key}", "etag": world.lake.put(key, b"rows", ETL).etag}]}
+    verify = tmp_path / "bin/manifest-guard"
+    verify.parent.mkdir()
+    verify.write_text(f"#!/bin/sh\necho '{json.dumps(report)}'\n")
+    verify.chmod(0o755)
+    command = f'PATH={verify.parent}:$PATH {examples}/download.sh "SELECT 1" orders'
+    assert run("sh", "-c", command).returncode == 0
+    assert (tmp_path / "orders/part-0").read_bytes() == b"rows"
+    assert [call.key for call in world.cloud.calls if call.bucket == "lake"] == [key]
 
 
 def test_the_shell_pipeline_refuses_a_forgery(world, run, examples, tmp_path):
@@ -43,10 +65,23 @@ def test_the_shell_pipeline_keeps_nothing_if_a_file_is_swapped(world, run, examp
 
 
 def test_pyathena_prints_the_true_rows_or_none(world, run, examples):
-    command = ("python", examples / "pyathena_unload.py", "s3://lake/exports")
-    assert [row["id"] for row in csv.DictReader(run(*command).stdout.splitlines())] == list("12345")
+    def overwrite(query):
+        world.write(query.uri, Rows.of(id=("bigint", [666])).csv(), ANALYST)
+        world.drain()
+
+    Rows.of(id=("bigint", [1, 2])).serve(world.cloud)
+    assert run("python", examples / "pyathena_select.py").stdout == "(1,)\n(2,)\n"
+    world.cloud.after_query = overwrite
+    done = run("python", examples / "pyathena_select.py")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "Untrusted" in done.stderr
+
+
+@pytest.mark.parametrize("script", ["polars_frame.py", "duckdb_stream.py"])
+def test_an_arrow_reader_prints_the_true_totals_or_none(world, run, examples, script):
+    assert run("python", examples / script).stdout.splitlines() == ["Oslo 12", "Zürich 12"]
     world.forge_manifests(orders(666))
-    done = run(*command)
+    done = run("python", examples / script)
     assert (done.returncode, done.stdout) == (1, "")
     assert "Untrusted" in done.stderr
 

@@ -9,8 +9,9 @@ import re
 
 import pytest
 
-from standin.scenes import EVIL, sealed
-from standin.world import ANALYST, lines
+from sample_orders import orders
+from standin.scenes import EVIL, EXTERNAL, sealed
+from standin.world import ANALYST
 
 
 @pytest.fixture
@@ -36,9 +37,18 @@ def fill(template, data):
 def holds(rule, data):
     try:
         select(rule["Variable"], data)
-    except LookupError:
+    except (LookupError, TypeError):
         return not rule["IsPresent"]
     return rule["IsPresent"]
+
+
+def worker_inputs(state, data, world):
+    """What the state sends to the worker, in one or more invocations."""
+    if state["Type"] == "Task":
+        return [fill(state["Parameters"], data)["Payload"]]
+    source, size = fill(state["ItemReader"]["Parameters"], data), state["ItemBatcher"]["MaxItemsPerBatch"]
+    items = json.loads(world.cloud.s3.buckets[source["Bucket"]].current(source["Key"]).body)
+    return [{"Items": items[start : start + size]} for start in range(0, len(items), size)]
 
 
 def follow(definition, world, query):
@@ -52,7 +62,7 @@ def follow(definition, world, query):
         (catcher,) = (catcher for catcher in verify["Catch"] if error["errorType"] in catcher["ErrorEquals"])
         return states[catcher["Next"]], {"Error": error["errorType"], "Cause": json.dumps(error)}
     data, choice = select(verify["OutputPath"], {"Payload": reply}), states[verify["Next"]]
-    chosen = (rule["Next"] for rule in choice["Choices"] if all(holds(part, data) for part in rule["And"]))
+    chosen = (rule["Next"] for rule in choice["Choices"] if holds(rule, data))
     return states[next(chosen, choice["Default"])], data
 
 
@@ -73,17 +83,32 @@ def test_cfn_lint_accepts_it_and_would_see_a_mistake(definition, run, tmp_path):
     assert "E3601" in lint().stdout
 
 
-@pytest.mark.parametrize("count", [3, 2000])
+@pytest.fixture
+def process(run, examples):
+    """Runs the worker on one input."""
+    program = "import json, sys, process_files; print(json.dumps(process_files.handler(json.loads(sys.argv[1]), None)))"
+    return lambda event: run("python", "-c", program, json.dumps(event), PYTHONPATH=str(examples))
+
+
+@pytest.mark.parametrize("count", [0, 3, 2000])
 def test_the_map_reads_the_sealed_list_whatever_the_key_holds_by_then(definition, world, count):
-    query = sealed(world, names=["{engine}_{uuid}"] * count, data_events=False)
+    query = sealed(world, EXTERNAL, into="s3://lake/sales/", names=["{engine}_{uuid}"] * count)
     state, data = follow(definition, world, query)
     world.results.put(query.key, EVIL, ANALYST)
-    source = fill(state["ItemReader"]["Parameters"], data)
-    assert world.cloud.s3.buckets[source["Bucket"]].current(source["Key"]).body == lines(query.files)
+    assert [item["uri"] for event in worker_inputs(state, data, world) for item in event["Items"]] == query.files
 
 
-def test_no_rows_skip_the_map(definition, world):
-    assert follow(definition, world, sealed(world, names=[]))[0]["Type"] == "Succeed"
+@pytest.mark.parametrize("is_select", [False, True])
+def test_the_worker_reads_the_verified_bytes_or_fails(definition, world, process, is_select):
+    query = world.select() if is_select else world.query(bodies=[orders(1), orders(2)])
+    uris = query.files or [query.uri]
+    world.drain()
+    (event,) = worker_inputs(*follow(definition, world, query), world)
+    assert json.loads(process(event).stdout) == {"bytes": sum(len(world.body(world.locate(uri)[1])) for uri in uris)}
+    world.write(uris[-1], orders(666), ANALYST)
+    done = process(event)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "FileChanged" in done.stderr
 
 
 def test_an_unsealed_manifest_is_retried(definition, world):

@@ -112,8 +112,8 @@ class Athena(Cloud):
 class Pipeline(World):
     """A World with that Athena and the `verify` function. `client` is the environment of the listed role's jobs."""
 
-    def __init__(self):
-        super().__init__(cloud=Athena())
+    def __init__(self, cloud=None, handler=None):
+        super().__init__(handler, cloud=cloud or Athena())
         self.cloud.world = self
         self.verifier = self.deploy("verify", timeout=120)
         self.client = {**self.credentials(ETL), "GUARD_STACK": "guard"}

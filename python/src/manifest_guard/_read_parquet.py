@@ -1,7 +1,6 @@
-"""Verified files as DataFrames.
+"""`read_parquet`: verified files through `awswrangler.s3.read_parquet`, with all of its options.
 
-awswrangler does the reading, so the types, the chunks and the ranged downloads are its own. It cannot send an ETag
-for each file, so it is handed a session whose S3 clients do.
+awswrangler cannot send an ETag for each file, so it is handed a session whose S3 clients do.
 """
 
 from __future__ import annotations
@@ -17,9 +16,8 @@ from botocore.config import Config
 
 from ._clients import session_or_default
 from ._errors import Error
-from ._files import File, raise_if_stale
-
-Frames = pd.DataFrame | Iterator[pd.DataFrame]
+from ._files import File, checked
+from ._pinning import pin_reads
 
 # Reads wait on the network, so the number of cores, which awswrangler goes by, is too few on a small machine.
 _THREADS = max(os.cpu_count() or 1, 8)
@@ -31,15 +29,13 @@ class _PinnedSession:
 
     def __init__(self, session: Session, files: Iterable[File]) -> None:
         self._session = session
-        self._files = {(file.bucket, file.key): file for file in files}
+        self._files = {file.uri: file for file in files}
         self._used = False
 
     def client(self, service_name: Literal["s3"], config: Config | None = None, **kwargs: Any) -> Any:
         config = (config or Config()).merge(Config(max_pool_connections=_CONNECTIONS))
         client = self._session.client(service_name, config=config, **kwargs)
-        for operation in ("HeadObject", "GetObject"):
-            client.meta.events.register(f"before-parameter-build.s3.{operation}", self._pin)
-            client.meta.events.register(f"after-call.s3.{operation}", self._explain)
+        pin_reads(client, self._files.get)
         client.meta.events.register("after-call.s3.GetObject", self._note_use)
         return client
 
@@ -48,17 +44,6 @@ class _PinnedSession:
         if not self._used:
             raise Error(f"awswrangler {wr.__version__} read the files without If-Match")
         return frame
-
-    def _pin(self, params: dict[str, Any], context: dict[str, Any], **_: Any) -> None:
-        file = self._files.get((params["Bucket"], params["Key"]))
-        if file is None:
-            raise Error(f"s3://{params['Bucket']}/{params['Key']} is not among the verified files")
-        params["IfMatch"] = file.if_match
-        context["verified_file"] = file
-
-    @staticmethod
-    def _explain(http_response: Any, context: dict[str, Any], **_: Any) -> None:
-        raise_if_stale(context["verified_file"], http_response.status_code)
 
     def _note_use(self, **_: Any) -> None:
         self._used = True
@@ -79,13 +64,13 @@ def read_parquet(
     use_threads: bool | int = True,
     boto3_session: Session | None = None,
     **options: Any,
-) -> Frames:
+) -> pd.DataFrame | Iterator[pd.DataFrame]:
     """Reads what `verify` returned, or raises `FileChanged` or `FileMissing`.
 
     `options` are those of `awswrangler.s3.read_parquet`, such as `columns` and, for the partition columns
     of a partitioned table, `path_root`. No files give a DataFrame with no columns, or no chunks.
     """
-    files = list(files)
+    files = checked(files)
     if not files:
         return iter(()) if chunked else pd.DataFrame()
     pinned = _PinnedSession(session_or_default(boto3_session), files)
