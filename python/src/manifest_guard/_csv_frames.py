@@ -116,7 +116,8 @@ def _timestamps(values: pa.ChunkedArray) -> Any:
     sample = _parse_column(pc.drop_null(values).slice(0, 1), parse_dates=[0])
     if pd.api.types.is_datetime64_dtype(sample.dtype):
         with contextlib.suppress(pa.ArrowInvalid):
-            return values.cast(pa.from_numpy_dtype(sample.dtype)).to_numpy().copy()
+            # Through microseconds, because an older pyarrow lets text overflow nanoseconds without an error.
+            return values.cast(pa.timestamp("us")).cast(pa.from_numpy_dtype(sample.dtype)).to_numpy().copy()
     return _parse_column(values, parse_dates=[0])
 
 
