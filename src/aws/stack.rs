@@ -20,10 +20,10 @@ pub(crate) struct Caller {
     pub user_id: String,
 }
 
-pub(crate) async fn stack_created(session: &Session, name: &str) -> Result<Option<Time>, Error> {
+pub(crate) async fn last_deployed(session: &Session, name: &str) -> Result<Option<Time>, Error> {
     let request = aws_sdk_cloudformation::Client::new(session.config()).describe_stacks().stack_name(name);
     let answer = request.send().await.map_err(|error| classify("cloudformation:DescribeStacks", name, error))?;
-    Ok(answer.stacks().first().and_then(|stack| stack.creation_time()).map(time))
+    Ok(answer.stacks().first().and_then(|stack| stack.last_updated_time().or(stack.creation_time())).map(time))
 }
 
 pub(crate) async fn stack(session: &Session, name: &str) -> Result<Stack, Error> {

@@ -3,14 +3,15 @@
 //! iam-rs decides each condition. It takes a key that it was not given for an absent one, misses a principal given as
 //! an account, and drops `${*}`. So principals and resources are matched here, and it is asked only about known keys.
 
-use iam_rs::{Arn, Context, ContextValue, Decision, IAMPolicy, IAMRequest, Principal, PrincipalId};
+use iam_rs::{Context, ContextValue, Decision, IAMPolicy, IAMRequest, Principal};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::document::{Document, items, sid};
 use super::lock::ATHENA;
-use crate::config::{Pattern, Principals};
-use crate::model::arn;
+use crate::config::Principals;
+use crate::model::arn::Arn;
+use crate::model::principal::PrincipalId;
 use crate::model::uri::{S3Uri, file_name};
 
 /// Absent from a direct call.
@@ -105,27 +106,23 @@ fn any<'a>(values: &'a Value, test: impl Fn(&'a str) -> Denied) -> Denied {
 impl Caller {
     /// Whether `list` names this caller for `uri`.
     pub(crate) fn is_in(&self, list: &Principals, uri: &S3Uri) -> bool {
-        list.at(uri).any(|pattern| match pattern {
-            Pattern::Anyone => true,
-            Pattern::UniqueId(id) => *id == self.unique_id,
-            Pattern::Arn(arn) => arn.matches(&self.arn),
-        })
+        list.names(Some(&PrincipalId::new(&self.unique_id)), Arn::parse(&self.arn).as_ref(), uri)
     }
 
-    fn part(&self, part: fn(&arn::Arn) -> &str) -> String {
-        arn::Arn::parse(&self.arn).map(|arn| part(&arn).to_owned()).unwrap_or_default()
+    fn part(&self, part: fn(&Arn) -> &str) -> String {
+        Arn::parse(&self.arn).map(|arn| part(&arn).to_owned()).unwrap_or_default()
     }
 
     fn account(&self) -> String {
-        self.part(arn::Arn::account)
+        self.part(Arn::account)
     }
 
     fn partition(&self) -> String {
-        self.part(arn::Arn::partition)
+        self.part(Arn::partition)
     }
 
     fn is_role(&self) -> bool {
-        self.part(arn::Arn::resource).starts_with("role/")
+        self.part(Arn::resource).starts_with("role/")
     }
 
     fn is_named(&self, name: &str) -> Denied {
@@ -146,10 +143,13 @@ impl Probe {
         };
         let action =
             |name: &str| Denied::when(WildMatch::new(&name.to_lowercase()).matches(&self.action.to_lowercase()));
-        let target = element("Action", &|names| any(names, action))
-            .min(element("Resource", &|patterns| any(patterns, |it| self.is_at(it, has_variables))));
+        if element("Action", &|names| any(names, action)) == Denied::No {
+            return Denied::No;
+        }
+        let arn = self.resource_arn();
+        let target = element("Resource", &|patterns| any(patterns, |it| is_resource(&arn, it, has_variables)));
         if target == Denied::No {
-            return target;
+            return Denied::No;
         }
         let principal =
             match element("Principal", &|it| any(it.get("AWS").unwrap_or(it), |it| self.caller.is_named(it))) {
@@ -164,23 +164,9 @@ impl Probe {
         conditions.fold(target.min(principal), Ord::min)
     }
 
-    fn is_at(&self, pattern: &str, has_variables: bool) -> Denied {
-        let mut pattern = pattern.to_owned();
-        let mut arn = format!("arn:{}:s3:::{}", self.caller.partition(), self.uri.bucket());
-        if !self.uri.key().is_empty() {
-            arn = format!("{arn}/{}", self.uri.key());
-        }
-        if has_variables {
-            for (character, spelling, mark) in LITERALS {
-                (pattern, arn) = (pattern.replace(spelling, mark), arn.replace(character, mark));
-            }
-            if let Some((head, _)) = pattern.split_once("${") {
-                let may_match = WildMatch::new(&format!("{head}*")).matches(&arn);
-                return Denied::when(may_match).min(Denied::Maybe("a policy variable".into()));
-            }
-            pattern = pattern.replace('$', LITERALS[2].2);
-        }
-        Denied::when(WildMatch::new(&pattern).matches(&arn))
+    fn resource_arn(&self) -> String {
+        let bucket = format!("arn:{}:s3:::{}", self.caller.partition(), self.uri.bucket());
+        if self.uri.key().is_empty() { bucket } else { format!("{bucket}/{}", self.uri.key()) }
     }
 
     fn satisfies(&self, operator: &str, key: &str, values: &Value) -> Denied {
@@ -226,6 +212,28 @@ impl Probe {
     }
 }
 
+/// Whether `arn` matches one item of a statement's `Resource`.
+fn is_resource(arn: &str, pattern: &str, has_variables: bool) -> Denied {
+    // Most patterns are for other prefixes or other names, which their plain start and end show at little cost.
+    let plain_start = pattern.split(['*', '?', '$']).next().unwrap_or_default();
+    let plain_end = pattern.rsplit(['*', '?', '}']).next().unwrap_or_default();
+    if !arn.starts_with(plain_start) || !arn.ends_with(plain_end) {
+        return Denied::No;
+    }
+    let (mut arn, mut pattern) = (arn.to_owned(), pattern.to_owned());
+    if has_variables {
+        for (character, spelling, mark) in LITERALS {
+            (pattern, arn) = (pattern.replace(spelling, mark), arn.replace(character, mark));
+        }
+        if let Some((head, _)) = pattern.split_once("${") {
+            let may_match = WildMatch::new(&format!("{head}*")).matches(&arn);
+            return Denied::when(may_match).min(Denied::Maybe("a policy variable".into()));
+        }
+        pattern = pattern.replace('$', LITERALS[2].2);
+    }
+    Denied::when(WildMatch::new(&pattern).matches(&arn))
+}
+
 /// Has iam-rs decide one condition. Gives `None` if it cannot.
 fn holds(operator: &str, key: &str, values: &Value, context: Context) -> Option<bool> {
     // To AWS, `ArnEquals` takes wildcards as `ArnLike` does.
@@ -233,8 +241,9 @@ fn holds(operator: &str, key: &str, values: &Value, context: Context) -> Option<
     let statement = json!({"Effect": "Deny", "Action": "*", "Resource": "*", "Condition": {operator: {key: values}}});
     let policy =
         serde_json::from_value::<IAMPolicy>(json!({"Version": "2012-10-17", "Statement": [statement]})).ok()?;
-    let anyone = Principal::Aws(PrincipalId::String("arn:aws:iam::111122223333:root".into()));
-    let request = IAMRequest::new_with_context(anyone, "s3:PutObject", Arn::parse("arn:aws:s3:::b/k").ok()?, context);
+    let anyone = Principal::Aws(iam_rs::PrincipalId::String("arn:aws:iam::111122223333:root".into()));
+    let request =
+        IAMRequest::new_with_context(anyone, "s3:PutObject", iam_rs::Arn::parse("arn:aws:s3:::b/k").ok()?, context);
     Some(iam_rs::evaluate_policy(&policy, &request).ok()? == Decision::Deny)
 }
 

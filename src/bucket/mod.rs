@@ -1,5 +1,6 @@
-//! Prevention and its proof: the bucket policy, the audit, the stack's watch on its protection, and a first configuration.
+//! The bucket policy, the audit, the stack's watch on its own protection, and a first configuration.
 
+#[cfg(feature = "cli")]
 pub(crate) mod audit;
 #[cfg(feature = "cli")]
 pub(crate) mod discovery;
@@ -14,18 +15,14 @@ pub(crate) mod samconfig;
 pub(crate) mod warnings;
 pub(crate) mod watch;
 
-use crate::config::{self, BadSetting, Settings};
+use crate::config::{self, BadSetting, DataLocation, Settings};
 use crate::model::uri::S3Uri;
 
 /// The data locations that lie outside the watched ones: those in the account `owner`, and those in other accounts.
 pub(crate) fn data_locations(settings: &Settings, owner: &str) -> Result<(Vec<S3Uri>, Vec<S3Uri>), BadSetting> {
     let watch = settings.list(config::WATCH, config::location)?;
-    let all = settings.list(config::DATA_LOCATIONS, |text| match text.split_once("/=") {
-        Some((prefix, account)) => Ok((config::location(prefix)?, Some(config::account(account)?))),
-        None => Ok((config::location(text)?, None)),
-    })?;
     let (mut own, mut foreign) = (Vec::new(), Vec::new());
-    for (prefix, account) in all {
+    for DataLocation { prefix, owner: account } in settings.list(config::DATA_LOCATIONS, DataLocation::parse)? {
         if account.is_some_and(|account| account != owner) {
             foreign.push(prefix);
         } else if !watch.iter().any(|watched| watched.holds(&prefix)) {
@@ -34,5 +31,3 @@ pub(crate) fn data_locations(settings: &Settings, owner: &str) -> Result<(Vec<S3
     }
     Ok((own, foreign))
 }
-
-pub(crate) use crate::model::arn::partition_of as partition;

@@ -90,7 +90,7 @@ impl Principals {
     }
 
     /// Goes by the unique id and its ARN, never by the session name, which the caller chooses.
-    fn names(&self, principal: Option<&PrincipalId>, arn: Option<&Arn>, uri: &S3Uri) -> bool {
+    pub(crate) fn names(&self, principal: Option<&PrincipalId>, arn: Option<&Arn>, uri: &S3Uri) -> bool {
         self.at(uri).any(|pattern| match pattern {
             Pattern::Anyone => true,
             Pattern::UniqueId(id) => principal.is_some_and(|principal| principal.unique_id() == id),

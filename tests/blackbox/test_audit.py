@@ -244,7 +244,7 @@ def test_other_sound_setups_pass(world):
         (workgroup("s3://results/athena", enforced=False), "EnforceWorkGroupConfiguration=true"),
         (workgroup("s3://results/athena2/"), "is not watched"),
         (workgroup(), "no result location"),
-        (workgroup(ManagedQueryResultsConfiguration={"Enabled": True}), "managed"),
+        (workgroup(ManagedQueryResultsConfiguration={"Enabled": True}), "Athena manages"),
         (workgroup("s3://results/athena/", key=KMS_KEY), "cannot decrypt"),
     ],
 )
@@ -327,6 +327,34 @@ def test_coverage_is_the_share_of_manifests_with_a_record(world):
     said = expect(world, 1, {"coverage": "fail"})
     assert "1 of 2 queries (50%)" in said
     assert missed.key in said
+
+
+def test_coverage_counts_select_results(world):
+    seen = world.select(ago=600)
+    world.select("SHOW TABLES", kind="SHOW_TABLES", ago=600)
+    world.drain()
+    world.reuse(seen, ago=500)
+    world.select("MERGE INTO t", kind="MERGE", body=None, ago=600)
+    world.select("DROP TABLE t", kind="DROP_TABLE", body=None, ago=600)
+    expect(world, 0, {})
+    missed = world.select(ago=600)
+    said = expect(world, 1, {"coverage": "fail"})
+    assert "3 of 4 queries (75%)" in said
+    assert missed.key in said
+    assert not [call for call in world.cloud.calls if call.key == missed.key]
+
+
+def test_coverage_counts_a_select_that_its_client_sent_elsewhere(world):
+    world.select(ago=600, folder="elsewhere/")
+    assert "is not watched" in expect(world, 1, {"coverage": "fail"})
+
+
+def test_coverage_starts_again_with_an_update_of_the_stack(world):
+    world.cloud.updated = time.time() - 400
+    world.select(ago=300)
+    world.drain()
+    world.select(ago=500)
+    expect(world, 0, {})
 
 
 def test_coverage_pages_through_history_up_to_its_limit(world):

@@ -132,6 +132,47 @@ def test_apply_names_the_writers_whose_queries_would_fail(world):
     assert named("--writers", f"{role('analyst')},AROASTRANGER000000009") == {role("etl"): "1"}
 
 
+def receipts_named(world, *flags):
+    shown = policy(world, "--apply", *flags, stdin="n\n", status=1).stdout
+    rows = (line.split() for line in shown.partition("WRITER")[2].splitlines()[1:] if line)
+    return {row[0]: int(row[2]) for row in rows}
+
+
+def test_scope_all_names_whoever_only_runs_selects(world):
+    for writer in [ANALYST] * 20 + [STRANGER, ETL]:
+        world.select(by=writer, metadata=None)
+    world.select(by="AWS:AIDAALICE000000000004", ago=8 * 86400)
+    world.drain()
+    world.cloud.s3.page_size = 2
+    assert receipts_named(world) == {}
+    assert receipts_named(world, "--scope", "all") == {role("analyst"): 20, "AROASTRANGER000000009": 1}
+    assert receipts_named(world, "--scope", "all", "--allow-direct", "analyst") == {"AROASTRANGER000000009": 1}
+
+
+def test_the_default_names_whoever_writes_athenas_names_with_no_manifest(world):
+    for writer in (ANALYST, ETL):
+        world.query(by=writer, into="s3://results/athena/trino/", manifest=False)
+    world.drain()
+    assert receipts_named(world) == {role("analyst"): 3}
+    assert receipts_named(world, "--scope", "manifests") == {}
+
+
+def test_it_says_when_it_read_only_some_of_the_receipts(world):
+    world.query(into="s3://results/athena/big/", names=["{engine}_{uuid}"] * 40)
+    world.drain()
+    assert "too many receipts" not in policy(world, "--apply", stdin="n\n", status=1).stderr
+    world.cloud.s3.page_size = 1
+    assert "too many receipts" in policy(world, "--apply", stdin="n\n", status=1).stderr
+
+
+def test_keep_versions_lets_a_readers_own_query_answer_with_no_event(world):
+    world.results.versioned, world.cloud.identity = True, ETL
+    queries = [world.query(), world.select()]
+    for flags, status in (((), 75), (("--keep-versions",), 0)):
+        world.cloud.s3.policies["results"] = policy(world, *flags).stdout
+        assert [world.cli("verify", it.id, "--own-query", "--wait", "0").returncode for it in queries] == [status] * 2
+
+
 @pytest.mark.parametrize("location", ["s3://results/athena/sso/", "s3://results/"])
 def test_apply_refuses_to_break_an_identity_center_workgroup(world, location):
     settings = {"IdentityCenterConfiguration": {"EnableIdentityCenter": True}}

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from schema import validate_alert
 
 from standin.cloud import outage
 from standin.posture import QUEUE, Account, denial, notification, role
@@ -31,7 +32,10 @@ class Watch:
         assert bool(error) == fails, error
         sent, self.world.cloud.published = self.world.cloud.published, []
         assert all(message["topic"] == "alerts" for message in sent)
-        return [json.loads(message["message"]) for message in sent]
+        alerts = [json.loads(message["message"]) for message in sent]
+        for alert in alerts:
+            validate_alert(alert)
+        return alerts
 
     def tells_once(self):
         [alert] = self.run()

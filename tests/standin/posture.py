@@ -109,7 +109,7 @@ class Account(Cloud):
 
     def __init__(self):
         super().__init__()
-        self.created = time.time() - 30 * 86400
+        self.created, self.updated = time.time() - 30 * 86400, None
         self.parameters = {"Attach": "bucket", "ResultsKmsKeys": ""}
         self.outputs = {
             "GuardWatch": "s3://results/athena/",
@@ -155,6 +155,7 @@ class Account(Cloud):
             StackName="guard",
             StackStatus="CREATE_COMPLETE",
             CreationTime=s3.iso(self.created),
+            **({"LastUpdatedTime": s3.iso(self.updated)} if self.updated else {}),
         )
         return query_response("DescribeStacks", element("Stacks", stack))
 

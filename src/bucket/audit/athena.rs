@@ -20,7 +20,9 @@ pub(crate) fn workgroup(workgroup: &Workgroup, watch: &[S3Uri], granted: Option<
     };
     let relocate = "Give it an enforced result location under the watched prefix, or take it out of Workgroups.";
     match &workgroup.location {
-        _ if workgroup.managed_results => Outcome::fail("its results are managed, and have no manifest", relocate),
+        _ if workgroup.managed_results => {
+            Outcome::fail("Athena manages its results, so they are in no bucket", relocate)
+        }
         None => Outcome::fail("it has no result location", relocate),
         Some(location) if !workgroup.writes_under(watch) => {
             Outcome::fail(format!("{location} is not watched"), relocate)
@@ -63,34 +65,29 @@ pub(crate) fn no_workgroup() -> Outcome {
     )
 }
 
-/// The manifest that the guard should have a record of by `now`, if the query can have written one.
+/// The manifest or SELECT result that the guard should have seen by `now`, if the query can have written one.
 pub(crate) fn due(query: &Query, now: Time) -> Option<&S3Uri> {
-    query.manifest.as_ref().filter(|_| {
-        query.succeeded()
-            && !matches!(query.kind, StatementKind::Select | StatementKind::NoResult)
-            && query.completed + GRACE <= now
-    })
+    let may_have_written = query.succeeded() && query.kind != StatementKind::NoResult && !query.reused_a_result();
+    query.result().filter(|_| may_have_written && query.completed + GRACE <= now)
 }
 
-/// An INSERT writes no manifest for no rows or into an Iceberg table, so only the bucket can tell.
-pub(crate) fn always_writes_manifest(query: &Query) -> bool {
-    matches!(query.kind, StatementKind::Ctas | StatementKind::Unload)
-}
-
-/// `manifests` says of each whether it has a record.
-pub(crate) fn coverage(manifests: &[(&S3Uri, bool)], watch: &[S3Uri]) -> Outcome {
-    let (all, recorded) = (manifests.len(), manifests.iter().filter(|(_, has_record)| *has_record).count());
+/// `results` says of each whether the guard has seen it.
+pub(crate) fn coverage(results: &[(&S3Uri, bool)], watch: &[S3Uri]) -> Outcome {
+    let (all, seen) = (results.len(), results.iter().filter(|(_, is_seen)| *is_seen).count());
     if all == 0 {
-        return Outcome::unknown("no recent query wrote a manifest", "Run a CTAS, wait two minutes, or widen --since.");
+        return Outcome::unknown(
+            "no query has written a result within --since, and after the stack's last update",
+            "Run a query and wait two minutes, or widen --since.",
+        );
     }
-    let share = format!("{recorded} of {} ({}%)", counted(all, "query", "queries"), recorded * 100 / all);
-    let Some((missed, _)) = manifests.iter().find(|(_, has_record)| !has_record) else {
-        return Outcome::pass(format!("a record for {share} in the guarded workgroups"));
+    let share = format!("{seen} of {} ({}%)", counted(all, "query", "queries"), seen * 100 / all);
+    let Some((missed, _)) = results.iter().find(|(_, is_seen)| !is_seen) else {
+        return Outcome::pass(format!("the guard saw {share} in the guarded workgroups"));
     };
     let fix = if watch.iter().any(|prefix| prefix.holds(missed)) {
-        format!("{missed} has none. Run `manifest-guard selftest`, and look in the dead-letter queue.")
+        format!("It missed {missed}. Run `manifest-guard selftest`, and look in the dead-letter queue.")
     } else {
         format!("{missed} is not watched. Enforce the workgroup's result location.")
     };
-    Outcome::fail(format!("a record for only {share}"), fix)
+    Outcome::fail(format!("the guard saw only {share}"), fix)
 }

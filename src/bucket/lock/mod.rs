@@ -11,6 +11,7 @@ use strum::Display;
 
 use super::evaluate::Caller;
 use crate::config::{Entry, Pattern, Principals};
+use crate::model::arn::partition_of;
 use crate::model::object::Digest;
 use crate::model::uri::S3Uri;
 
@@ -114,7 +115,7 @@ impl Lock {
             writers.0.iter_mut().for_each(|entry| entry.scope = None);
         }
         let (roles, options) = Default::default();
-        Self { partition: super::partition(region), location, kind, writers, roles, options }
+        Self { partition: partition_of(region), location, kind, writers, roles, options }
     }
 
     /// Who may write directly, listed or not. The guard must, to restore a manifest.

@@ -75,7 +75,7 @@ impl Change {
 
 /// A line for each protection that `before` gave and `now` does not. Admitting a listed writer is no loss.
 fn narrowing(lock: &Lock, owner: &str, before: &Document, now: &Document) -> Vec<String> {
-    if now.means_the_same_as(before) {
+    if before.statements().is_empty() || now.means_the_same_as(before) {
         return Vec::new();
     }
     let probes = Probes::new(lock, owner, &[], &[before, now]);

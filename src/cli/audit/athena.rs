@@ -8,10 +8,11 @@ use futures_util::{StreamExt, TryStreamExt, join, stream};
 use itertools::Itertools;
 
 use super::reads::{Audit, needs_stack};
-use crate::aws;
+use crate::aws::{self, Cursor, Depth};
 use crate::bucket::audit::{Control, Outcome, Row, athena};
 use crate::model::error::Error;
-use crate::model::query::Query;
+use crate::model::keys;
+use crate::model::query::{Query, StatementKind};
 use crate::model::uri::S3Uri;
 use crate::vault::Vault;
 
@@ -62,34 +63,53 @@ impl Audit<'_> {
         rows
     }
 
-    /// Queries from before the stack are left out, as the guard cannot have seen them.
+    /// Queries from before the stack's last update are left out. That may have added their location.
     async fn queries(&self, workgroups: &[String]) -> Result<Vec<Query>, Error> {
         if self.vault.is_none() || self.args.skips(Control::Coverage) {
             return Ok(Vec::new());
         }
         let session = &self.context.session;
-        let (created, queries) = join!(
-            try_join_all(self.context.stack.iter().map(|stack| aws::stack::stack_created(session, &stack.name))),
+        let (deployed, queries) = join!(
+            try_join_all(self.context.stack.iter().map(|stack| aws::stack::last_deployed(session, &stack.name))),
             aws::workgroups::recent_queries(session, workgroups, self.args.since, self.args.queries.into())
         );
-        let created = created?.into_iter().flatten().next();
-        queries.into_iter().flatten_ok().filter_ok(|query| Some(query.submitted) >= created).collect()
+        let deployed = deployed?.into_iter().flatten().next();
+        queries.into_iter().flatten_ok().filter_ok(|query| Some(query.submitted) >= deployed).collect()
     }
 
     async fn coverage(&self, queries: &[Query], guarded: &HashSet<&str>) -> Result<Outcome, Error> {
         let Some(vault) = &self.vault else { return Ok(needs_stack("the vault")) };
-        let (store, now) = (&self.context.cloud.store, Utc::now());
-        let vault = &Vault::new(store.clone(), vault);
-        let is_watched = |uri: &S3Uri| self.watch.iter().any(|prefix| prefix.holds(uri));
+        let (vault, now) = (&Vault::new(self.context.cloud.store.clone(), vault), Utc::now());
         let due = queries.iter().filter_map(|query| Some((query, athena::due(query, now)?)));
-        let due = due.filter(|(query, uri)| is_watched(uri) || guarded.contains(query.workgroup.as_str()));
-        let looked_up = due.map(|(query, uri)| async move {
-            let has_record = is_watched(uri) && store.exists(&vault.record_uri(uri)).await?;
-            let counts =
-                has_record || athena::always_writes_manifest(query) || (is_watched(uri) && store.exists(uri).await?);
-            Ok::<_, Error>(counts.then_some((uri, has_record)))
+        let due = due.filter(|(query, uri)| self.is_watched(uri) || guarded.contains(query.workgroup.as_str()));
+        let lookups = due.map(|(query, uri)| async move {
+            Ok::<_, Error>(self.guard_saw(vault, query, uri).await?.map(|is_seen| (uri, is_seen)))
         });
-        let manifests: Vec<_> = stream::iter(looked_up).buffered(LOOKUPS_AT_ONCE).try_collect().await?;
-        Ok(athena::coverage(&manifests.into_iter().flatten().collect_vec(), &self.watch))
+        let results: Vec<_> = stream::iter(lookups).buffered(LOOKUPS_AT_ONCE).try_collect().await?;
+        Ok(athena::coverage(&results.into_iter().flatten().collect_vec(), &self.watch))
+    }
+
+    /// Whether the vault has a record of the manifest, or a receipt for the SELECT result, at `uri`. Gives `None` if
+    /// the query may not have written it.
+    async fn guard_saw(&self, vault: &Vault, query: &Query, uri: &S3Uri) -> Result<Option<bool>, Error> {
+        if !self.is_watched(uri) {
+            return Ok((!query.may_write_no_manifest()).then_some(false));
+        }
+        let store = &self.context.cloud.store;
+        let is_seen = if keys::is_manifest(uri) {
+            store.exists(&vault.record_uri(uri)).await?
+        } else {
+            !vault.receipts_of_key(uri).await?.0.is_empty()
+        };
+        if is_seen || matches!(query.kind, StatementKind::Ctas | StatementKind::Unload) {
+            return Ok(Some(is_seen));
+        }
+        // Only the bucket can tell. A listing does so without the right to read rows.
+        let listed = store.list(uri, &Cursor::Start, Depth::All).await?;
+        Ok(listed.files.iter().any(|file| file.uri == *uri).then_some(false))
+    }
+
+    fn is_watched(&self, uri: &S3Uri) -> bool {
+        self.watch.iter().any(|prefix| prefix.holds(uri))
     }
 }

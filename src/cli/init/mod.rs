@@ -26,9 +26,10 @@ use super::output::note;
 use crate::aws;
 use crate::aws::sdk::Session;
 use crate::bucket::samconfig::SamConfig;
-use crate::bucket::{partition, warnings};
+use crate::bucket::warnings;
 use crate::config::stack::{self, DataBucket, Destination, Locations, Parameters};
 use crate::config::{self, Parser, Settings};
+use crate::model::arn::partition_of;
 use crate::model::error::Error;
 use crate::model::text::printable;
 
@@ -77,7 +78,7 @@ pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode>
     let session = target.session().await?;
     let destination = Destination {
         stack,
-        partition: partition(session.region()).to_owned(),
+        partition: partition_of(session.region()).to_owned(),
         region: session.region().to_owned(),
         account: aws::stack::caller(&session).await?.account,
     };

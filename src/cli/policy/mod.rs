@@ -4,6 +4,7 @@ mod apply;
 pub(super) mod locks;
 mod offline;
 mod plan;
+mod receipts;
 mod stopped;
 mod trial;
 
