@@ -59,7 +59,29 @@ def never_sealed(world: World) -> None:
     world.drain()
     world.expect_forged(query.key, forgery, "foreign-entry")
     show_last_email(world)
-    verify(world, query, 3)
+    verify(world, query, 1)
+
+
+def swapped_rows(world: World) -> None:
+    heading(
+        "5. The analyst swaps a data file while its query still runs. The manifest is genuine, and the rows are not."
+    )
+    query = world.query()
+    world.write(query.files[0], b"fake rows", ANALYST, at=query.completed - 0.1)
+    world.drain()
+    world.expect(world.locate(query.files[0])[1], "untrusted", "changed-file")
+    verify(world, query, 1)
+
+
+def select_result(world: World) -> None:
+    heading("6. A plain SELECT has no manifest. Its result is trusted by its receipt, until someone writes over it.")
+    query = world.select(ago=60)
+    world.drain()
+    verify(world, query, 0)
+    world.write(query.uri, b"fake rows", ANALYST)
+    world.drain()
+    world.expect(query.key, "untrusted", "overwritten")
+    verify(world, query, 1)
 
 
 def main() -> None:
@@ -69,10 +91,14 @@ def main() -> None:
         try:
             overwritten(world, genuine(world))
             never_sealed(world)
+            swapped_rows(world)
+            select_result(world)
             world.check_conduct()
         except Unmet as unmet:
             sys.exit(f"\nThe demo failed: {unmet}\n{world.function.log()[-2000:]}")
-    heading("One manifest trusted, one forgery restored, one quarantined.")
+    heading(
+        "One forged manifest was restored and one quarantined. A swapped file and an overwritten result were refused."
+    )
 
 
 if __name__ == "__main__":
