@@ -1,5 +1,6 @@
 """What a bucket holds, and the events that it sends. A test changes a bucket through these methods."""
 
+import functools
 import hashlib
 import itertools
 import math
@@ -17,6 +18,7 @@ KMS_KEY, DEFAULT_KMS_KEY = (
 _serial = itertools.count(0x65A1B2C3D4E5F000)
 
 
+@functools.lru_cache(maxsize=1024)  # a large listing has the same few times again and again
 def iso(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds)) + f".{int(seconds % 1 * 1000):03}Z"
 
