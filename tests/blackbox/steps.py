@@ -4,10 +4,13 @@ import json
 
 from standin import s3
 from standin.cloud import json_response, query_error
+from standin.scenes import EXTERNAL
 
 INSERT = {"sql": "INSERT INTO t SELECT 1", "kind": "INSERT", "into": "s3://lake/sales/"}
-# Enough files that the seal does not fit in the record.
-LARGE = {"names": ["{engine}_{uuid}"] * 300, "data_events": False}
+IN_THE_LAKE = {"sql": EXTERNAL, "into": "s3://lake/sales/"}
+# Enough files that the seal does not fit in the record. In the lake they need no events to be proven.
+LARGE = {**IN_THE_LAKE, "names": ["{engine}_{uuid}"] * 300}
+UNPROVEN = ("--allow-unproven-files",)
 
 
 def denial(call):
@@ -70,3 +73,46 @@ def stored(world, area):
 def evidence(world, report):
     bucket, key = world.locate(report["evidence"])
     return (version := bucket.current(key)) and version.body
+
+
+def name_of(uri):
+    return uri.rpartition("/")[2]
+
+
+def with_its_files_proven(world, **details):
+    """Runs a CTAS whose files have their receipts, and whose manifest is for the test to write."""
+    query = world.query(**{"ago": 60, "manifest": False, **details})
+    world.drain()
+    return query
+
+
+def as_stored(world, uris):
+    """The `files` of a trusted answer, for what those objects hold now."""
+    versions = ((uri, bucket.current(key)) for uri in uris for bucket, key in [world.locate(uri)])
+    return [{"uri": uri, "etag": version.etag, "size": len(version.body)} for uri, version in versions]
+
+
+def exit_status(world, *arguments):
+    return world.cli("verify", "--wait", "0", *arguments).returncode
+
+
+def copy_in_place(world, uri, by, **details):
+    bucket, key = world.locate(uri)
+    return bucket.put(key, bucket.current(key).body, by, how="Copy", **details)
+
+
+def log_lines(function):
+    return [json.loads(line) for line in function.log().splitlines()]
+
+
+def metrics(line):
+    """What CloudWatch would take from a log line, by name."""
+    if "_aws" not in line:
+        return {}
+    assert isinstance(line["_aws"]["Timestamp"], int)
+    found = {}
+    for directive in line["_aws"]["CloudWatchMetrics"]:
+        assert directive["Namespace"] == "ManifestGuard" and ["Stack"] in directive["Dimensions"]
+        assert all(isinstance(line[name], str) for names in directive["Dimensions"] for name in names)
+        found |= {metric["Name"]: line[metric["Name"]] for metric in directive["Metrics"]}
+    return found
