@@ -1,7 +1,7 @@
 """What an object says of itself: its encryption, its owner and its headers."""
 
 import pytest
-from steps import checks, finding
+from steps import checks, finding, with_its_files_proven
 
 from standin import s3
 from standin.scenes import EVIL, forge_unseen, sealed, verify
@@ -26,7 +26,7 @@ def test_another_kms_key_is_the_wrong_encryption(world):
 
 
 def test_a_buckets_own_encryption_is_no_finding_and_is_restored(world):
-    query = world.query(ago=60, encryption="SSE_S3")
+    query = with_its_files_proven(world, encryption="SSE_S3")
     forge_unseen(world, query, lines(query.files), at=query.completed - 0.05, sse="aws:kms")
     for body in (EVIL, EVIL * 2):
         world.expect_forged(query.key, forge_unseen(world, query, body), restored=query)

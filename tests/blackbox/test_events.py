@@ -112,7 +112,7 @@ def test_a_retry_whose_event_was_merged_is_not_removed(world):
     query.files.reverse()
     world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.01, notify=False)
     world.drain()
-    assert checks(world.expect(query.key, "untrusted")) == {"cannot-verify"}
+    assert checks(world.expect(query.key, "untrusted")) == {"cannot-verify", "overwritten"}
     world.expect_genuine(query)
 
 
@@ -123,7 +123,8 @@ def test_each_severity_reaches_the_message_attributes(world):
     world.cloud.before = on("GetQueryExecution", denial)
     world.query()
     world.drain()
-    sent = [message["args"] for message in world.cloud.published if message["topic"] == "verdicts"]
+    on_the_topic = (message for message in world.cloud.published if message["topic"] == "verdicts")
+    sent = {json.loads(message["message"])["id"]: message["args"] for message in on_the_topic}.values()
     assert [{value for name, value in args.items() if name.endswith("StringValue")} for args in sent] == [
         {"trusted", "info"},
         {"forged", "critical"},

@@ -55,7 +55,7 @@ def test_forged_twice_on_a_versioned_bucket(world):
 
 
 def test_forged_before_the_guard_saw_the_original(world):
-    query = world.query()
+    query = world.query(ago=60)
     world.results.put(query.key, lines(query.files[:1]), ETL)
     world.drain()
     world.expect_forged(query.key, lines(query.files[:1]), "overwritten", "omitted-file")

@@ -7,7 +7,7 @@ import uuid
 from standin import s3
 from standin.cloud import USERS, outage
 from standin.scenes import EXTERNAL, sealed
-from standin.world import ANALYST, ETL, engine_id, lines
+from standin.world import ANALYST, ETL
 
 
 def test_genuine_ctas(world):
@@ -75,20 +75,6 @@ def test_genuine_after_a_long_wait_and_one_failure(world):
     world.deliver()
     world.cloud.before = lambda call: None
     world.drain()
-    world.expect_trusted(query)
-
-
-def test_genuine_retry_by_athena(world):
-    query = world.query(data_events=False)
-    world.queue.clear()
-    world.results.put(
-        query.key,
-        lines([f"{query.files[0].rpartition('/')[0]}/{engine_id(query.submitted)}_first"]),
-        ETL,
-        at=query.completed - 4,
-    )
-    world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.05)
-    world.drain(count=1)
     world.expect_trusted(query)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from steps import INSERT, LARGE, calls, checks, finding, on, verdicts
+from steps import INSERT, LARGE, calls, checks, finding, on, verdicts, with_its_files_proven
 
 from standin import s3
 from standin.scenes import EXTERNAL, forge_unseen, sealed
@@ -69,18 +69,20 @@ def test_a_report_full_of_control_characters_fits_sns(world):
 
 def test_an_empty_page_does_not_end_a_listing(world):
     more = f"<IsTruncated>true</IsTruncated><NextContinuationToken>{b'a'.hex()}</NextContinuationToken>"
-    world.cloud.before = hook = on("ListObjectsV2", lambda call: s3.xml("ListBucketResult", more), times=1)
+    world.cloud.before = hook = on("ListObjectsV2 results/", lambda call: s3.xml("ListBucketResult", more), times=1)
     sealed(world)
     assert hook.hits
 
 
-def test_a_listing_that_is_cut_short_is_asked_for_again(world):
+@pytest.mark.parametrize("bucket", ["results", "vault"])
+def test_a_listing_that_is_cut_short_is_asked_for_again(world, bucket):
     def cut(call):
         page = world.cloud.s3.handle(call.name, call.bucket, call.key, call.request)
         return replace(page, body=page.body[: page.body.rindex(b"<Contents>")])
 
-    world.cloud.before = hook = on("ListObjectsV2", cut, times=1)
-    query = world.query()
-    world.deliver()
+    query = with_its_files_proven(world)
+    world.cloud.before = hook = on(f"ListObjectsV2 {bucket}/", cut, times=1)
+    world.write(query.uri, lines(query.files), ETL, at=query.completed - 0.05)
+    world.drain()
     world.expect_trusted(query)
-    assert hook.hits and not world.queue
+    assert hook.hits and world.expect(query.key, "trusted")["not_checked"] == []

@@ -89,6 +89,8 @@ def test_several_prefixes_and_workgroups_as_people_type_them(world):
         ("VAULT", "s3://vault/prefix"),
         ("ALERT_TOPIC", "alerts"),
         ("VERDICT_TOPIC", ""),
+        ("DATA_LOCATIONS", "s3://lake/=44445555"),
+        ("LOG_LEVEL", "loud"),
     ],
 )
 def test_a_mistake_stops_start_up_and_is_named(world, name, value):

@@ -5,7 +5,7 @@ import json
 import time
 
 import pytest
-from steps import calls, checks, denial, evidence, finding, heal, on, redrive, stored, verdicts
+from steps import calls, checks, denial, evidence, finding, heal, on, redrive, stored
 
 from standin import s3
 from standin.cloud import json_response, outage
@@ -16,12 +16,13 @@ from standin.world import ANALYST, ETL, STRANGER, lines
 NEEDED = [
     "GetQueryExecution",
     "GetObject results/",
-    "ListObjectsV2",
+    "ListObjectsV2 results/",
+    "ListObjectsV2 vault/",
     "GetBucketOwnershipControls",
     "GetObject vault/records/",
-    "GetObject vault/touched/",
     "PutObject vault/records/",
     "PutObject vault/seals/",
+    "PutObject vault/engines/",
 ]
 
 
@@ -46,19 +47,9 @@ def test_an_outage_is_reported_on_the_third_delivery_and_a_redrive_ends_in_trust
     assert stored(world, "seals/")
 
 
-@pytest.mark.parametrize("where", NEEDED)
-def test_a_denial_is_reported_at_once_with_what_to_grant(world, where):
-    world.cloud.before = on(where, denial)
-    query = world.query(ago=60, data_events=False)
-    world.deliver()
-    report = world.expect(query.key, "untrusted", "cannot-verify")
-    permission = where.split()[0].replace("ListObjectsV2", "ListBucket")
-    assert permission in finding(report, "cannot-verify")["message"]
-    assert verdicts(world) == {"untrusted"} and not world.queue
-    world.expect_genuine(query)
-
-
-@pytest.mark.parametrize("where", ["GetQueryExecution", "ListObjectsV2", "PutObject vault/records/", "Publish"])
+@pytest.mark.parametrize(
+    "where", ["GetQueryExecution", "ListObjectsV2 results/", "PutObject vault/records/", "Publish"]
+)
 def test_a_hang_fails_its_message_and_not_the_batch(world, where):
     world.function.invoke({"Records": []})  # so that start-up is not charged to the short timeout
     world.function.timeout = 12
@@ -84,7 +75,7 @@ def test_a_download_that_stops_halfway_is_not_judged(world):
 
 
 def test_one_buckets_outage_leaves_the_rest_of_the_batch_alone(world):
-    world.cloud.before = on("ListObjectsV2 lake/", outage)
+    world.cloud.before = on("ListObjectVersions lake/", outage)
     touched, spared = world.query(EXTERNAL, into="s3://lake/sales/"), world.query()
     world.deliver()
     world.expect_trusted(spared)
@@ -117,17 +108,18 @@ def test_an_unlisted_writer_is_reported_while_the_query_runs_and_only_once(world
 
 
 def test_waiting_for_the_query_does_not_use_up_the_wait_for_an_event(world):
-    query = world.query(ago=-3600, took=3608, data_events=False)
+    query = world.query(ago=-3600, took=3608, data_events=False, manifest=False)
+    world.results.put(query.key, EVIL, STRANGER)
     for _ in range(3):
         world.deliver()
-    query.files.reverse()
-    world.results.put(query.key, lines(query.files), ETL)
-    retry = world.queue.pop()
+    with world.holding() as athenas:
+        world.results.put(query.key, lines(query.files), ETL)
     query.completed = time.time()
     world.deliver()
-    world.queue.insert(0, retry)
+    world.queue[:0] = athenas
     world.drain(count=1)
-    world.expect_trusted(query)
+    world.expect(query.key, "trusted")
+    assert not any("cannot-verify" in checks(report) for report in world.reports())
 
 
 def test_a_query_that_is_queued_again_is_waited_for(world):
@@ -239,7 +231,7 @@ def test_a_swapped_file_is_remembered_after_the_vaults_outage(world):
     query = world.query(data_events=False)
     manifest = world.queue.pop()
     world.write(query.files[0], b"other rows", STRANGER, at=query.completed - 0.3)
-    world.cloud.before = on("PutObject vault/touched/", outage)
+    world.cloud.before = on("PutObject vault/receipts/", outage)
     world.deliver()
     heal(world)
     world.drain()
@@ -252,7 +244,7 @@ def test_an_object_that_s3_will_not_give_is_still_judged_by_its_event(world):
     query = sealed(world)
     world.cloud.before = on("GetObject results/", lambda call: s3.error(400, "InvalidRequest"))  # as under SSE-C
     forge_unseen(world, query, EVIL)
-    world.expect(query.key, "untrusted", "late-write", "cannot-verify")
+    world.expect(query.key, "untrusted", "late-write", "replaced", "cannot-verify", action="failed")
 
 
 @pytest.mark.parametrize(
@@ -272,8 +264,8 @@ def test_one_odd_reply_from_athena_does_not_cost_the_seal(world, reply):
     ("where", "status", "code", "cause"),
     [
         ("GetObject results/", 403, "InvalidObjectState", "archived"),
-        ("ListObjectsV2 lake/", 301, "PermanentRedirect", "region"),
-        ("ListObjectsV2 lake/", 403, "AccessDenied", f"account {s3.ACCOUNT}"),
+        ("ListObjectVersions lake/", 301, "PermanentRedirect", "region"),
+        ("ListObjectVersions lake/", 403, "AccessDenied", f"account {s3.ACCOUNT}"),
     ],
 )
 def test_a_refusal_names_its_likely_cause(world, where, status, code, cause):

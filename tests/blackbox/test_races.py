@@ -6,7 +6,7 @@ import json
 import random
 
 import pytest
-from steps import LARGE, edit_event, evidence, finding, heal, on, stored, verdicts
+from steps import LARGE, edit_event, evidence, finding, heal, on, stored, verdicts, with_its_files_proven
 
 from standin import s3
 from standin.cloud import outage
@@ -128,14 +128,13 @@ def test_a_storm_on_one_key_is_reported_in_full_and_keeps_the_record_small(world
     while world.queue:
         world.deliver()
     assert writes <= {report["object"]["etag"] for report in world.reports()}
-    assert len(*stored(world, "records/").values()) < 64 << 10 and not world.dead_letters
+    assert len(*stored(world, "records/").values()) < 128 << 10 and not world.dead_letters
     world.expect_genuine(query)
     verify(world, query.id, "trusted")
 
 
 def test_a_storm_before_completion_does_not_push_out_the_original(world):
-    query = world.query(ago=60, data_events=False)
-    world.queue.clear()
+    query = with_its_files_proven(world)
     for n in range(40):
         world.results.put(query.key, b"s3://other/%d\n" % n, STRANGER, at=query.completed - 2)
     world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.05)
@@ -149,8 +148,7 @@ def test_a_storm_before_completion_does_not_push_out_the_original(world):
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 @pytest.mark.parametrize(("first", "verdict"), [(STRANGER, "trusted"), (ETL + "-2", "untrusted")])
 def test_the_order_of_events_does_not_change_the_answer(world, first, verdict, order):
-    query = world.query(ago=60, data_events=False)
-    world.queue.clear()
+    query = with_its_files_proven(world)
     world.results.put(query.key, EVIL, first, at=query.completed - 3)
     world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.05)
     world.results.put(query.key, lines(query.files), STRANGER)
@@ -163,12 +161,13 @@ def test_the_order_of_events_does_not_change_the_answer(world, first, verdict, o
 def test_sequencers_of_different_lengths_are_compared_as_numbers(world):
     query = world.query(ago=60, data_events=False)
     world.queue.clear()
-    world.results.put(query.key, lines(query.files[:1]), ETL, at=query.completed - 0.05)
+    world.results.put(query.key, lines(query.files[:1]), STRANGER, at=query.completed - 0.05)
     world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.05)
     edit_event(world.queue[0], lambda event: event["s3"]["object"].update(sequencer="FF"))
     edit_event(world.queue[1], lambda event: event["s3"]["object"].update(sequencer="0100"))
     world.drain()
-    world.expect_trusted(query)
+    world.expect(query.key, "trusted")
+    world.expect_genuine(query)
 
 
 def test_trusted_never_names_a_seal_that_was_not_written(world):

@@ -89,7 +89,10 @@ def test_with_a_vault_writers_are_checked_where_they_are_on_record(world):
     world.drain()
     reports, summary = scan(world, status=1)
     assert (reports[good.key]["verdict"], reports[good.key]["not_checked"]) == ("trusted", [])
-    assert (reports[earlier.key]["verdict"], reports[earlier.key]["not_checked"]) == ("trusted", ["writer"])
+    assert (reports[earlier.key]["verdict"], reports[earlier.key]["not_checked"]) == (
+        "trusted",
+        ["writer", "file-writers"],
+    )
     assert summary["checks"] == {"unlisted-writer": 1}
     assert reports[bad.key]["verdict"] == "untrusted"
 

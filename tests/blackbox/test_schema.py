@@ -15,10 +15,12 @@ from standin.world import ETL
 
 def test_each_answer_of_verify_fits(world):
     trusted = verify(world, sealed(world).id, "trusted")
-    select = world.query("SELECT 1", kind="SELECT", names=[])
-    world.results.delete(select.key, ETL)
+    select, gone = world.select(), world.select()
+    world.results.delete(gone.key, ETL)
+    world.drain()
     others = [
-        verify(world, select.id, "unusable"),
+        verify(world, select.id, "trusted"),
+        verify(world, gone.id, "unusable"),
         verify(world, str(uuid.uuid4()), "untrusted", "unknown-query"),
         verify(world, world.query().id, "untrusted", status=75),
     ]

@@ -5,7 +5,7 @@ import uuid
 
 from standin.cloud import json_response
 from standin.scenes import EVIL, EXTERNAL, TWO_PARTITIONS, forge_unseen, list_the_analyst, sealed, verify
-from standin.world import ANALYST, ETL, STRANGER, lines
+from standin.world import ANALYST, ETL, STRANGER, engine_id, lines
 
 
 def test_untrusted_genuine_query_of_an_unlisted_role(world):
@@ -109,6 +109,17 @@ def test_untrusted_a_first_attempts_bytes_written_again(world):
     world.results.put(query.key, lines(query.files[:1]), STRANGER)
     world.drain(count=1)
     verify(world, query.id, "untrusted", "unlisted-writer")
+
+
+def test_untrusted_retry_by_athena(world):
+    """It looks the same as a forgery by the caller's own session."""
+    query = world.query(manifest=False)
+    first_attempt = f"{query.files[0].rpartition('/')[0]}/{engine_id(query.submitted)}_first"
+    world.results.put(query.key, lines([first_attempt]), ETL, at=query.completed - 4)
+    world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.05)
+    world.drain(count=1)
+    world.expect(query.key, "untrusted", "overwritten")
+    world.expect_genuine(query)
 
 
 def test_untrusted_query_of_another_account(world):

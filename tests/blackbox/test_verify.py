@@ -54,12 +54,6 @@ def test_verify_outlives_the_writers_role(world):
     verify(world, query.id, "trusted")
 
 
-def test_verify_a_select(world):
-    query = world.query("SELECT 1", kind="SELECT", names=[])
-    world.results.delete(query.key, ETL)
-    verify(world, query.id, "unusable", "missing-manifest")
-
-
 def test_fault_a_wrong_setting_is_named(world):
     world.environment["GUARD_MODE"] = "quarantin"
     assert world.function.invoke({"Records": []}) is None and "GUARD_MODE" in world.function.log(), (
@@ -91,3 +85,11 @@ def test_waiting_for_the_seal_polls_the_record_and_lists_only_twice(world):
     world.cloud.before = deliver_on_the_fourth_poll
     assert world.cli("verify", query.id).returncode == 0
     assert sum(call.name == "GetObject" and call.key == query.key for call in world.cloud.calls) == 3  # one the guard's
+
+
+def test_show_agrees_with_verify_about_a_swapped_file(world):
+    query = sealed(world)
+    world.write(query.files[0], b"other rows", ANALYST, notify=False)
+    refusal = world.cli("verify", query.id)
+    assert refusal.returncode == 1 and "changed-file" in refusal.stdout
+    assert "changed-file" in world.cli("show", query.id).stdout

@@ -3,15 +3,12 @@
 import json
 
 import pytest
+from steps import exit_status
 
-from standin.scenes import EVIL, TWO_PARTITIONS, sealed, select
+from standin.scenes import EVIL, TWO_PARTITIONS, sealed
 from standin.world import ANALYST, ETL, lines
 
 NO_ROWS = {"sql": "INSERT INTO t SELECT 1 WHERE false", "kind": "INSERT", "names": [], "manifest": False}
-
-
-def status(world, *arguments):
-    return world.cli("verify", "--wait", "0", *arguments).returncode
 
 
 def forged(world):
@@ -21,7 +18,7 @@ def forged(world):
 
 
 def test_many_ids_give_one_json_line_each_in_their_order(world):
-    queries = [world.query(data_events=False) for _ in range(25)]
+    queries = [world.query(names=[]) for _ in range(25)]
     world.drain()
     done = world.cli("verify", "--json", *(query.id for query in queries))
     assert done.returncode == 0
@@ -32,7 +29,7 @@ def test_the_exit_status_is_that_of_the_worst_in_any_order(world):
     good, bad = sealed(world).id, forged(world).id
     failed, pending = world.query(state="FAILED").id, world.query().id
     for ids, wanted in (((good, bad), 1), ((good, failed), 3), ((good, pending), 75), ((failed, bad, pending), 1)):
-        assert status(world, *ids) == status(world, *reversed(ids)) == wanted
+        assert exit_status(world, *ids) == exit_status(world, *reversed(ids)) == wanted
 
 
 @pytest.mark.parametrize("form", ["{}\n{}\n", "{}\n{}", "\ufeff{}\r\n\r\n  {}  \r\n"], ids=repr)
@@ -76,8 +73,11 @@ def test_the_readable_form_keeps_a_strangers_key_from_the_terminal(world):
 
 def test_allow_no_manifest_passes_statements_that_write_none(world):
     iceberg = "CREATE TABLE t WITH (table_type = 'ICEBERG', location = 's3://lake/t/') AS SELECT 1"
-    for query in (select(world), world.query(**NO_ROWS), world.query(iceberg, names=[], manifest=False)):
-        assert status(world, query.id) != 0, query.sql
+    merge = world.select("MERGE INTO t USING u ON true WHEN MATCHED THEN DELETE", kind="MERGE", body=None)
+    queries = (merge, world.query(**NO_ROWS), world.query(iceberg, names=[], manifest=False))
+    world.drain()
+    for query in queries:
+        assert exit_status(world, query.id) != 0, query.sql
         done = world.cli("verify", query.id, "--allow-no-manifest", "--files", "--wait", "1")
         assert (done.returncode, done.stdout) == (0, ""), query.sql
 
@@ -86,22 +86,22 @@ def test_allow_no_manifest_passes_statements_that_write_none(world):
 def test_allow_no_manifest_does_not_pass_a_deleted_manifest(world, statement):
     query = sealed(world, **statement)
     world.results.delete(query.key, ETL)
-    assert status(world, query.id, "--allow-no-manifest") == 3
+    assert exit_status(world, query.id, "--allow-no-manifest") == 3
 
 
 def test_allow_no_manifest_does_not_pass_a_ctas_whose_manifest_went_unseen(world):
-    assert status(world, world.query(manifest=False).id, "--allow-no-manifest") != 0
+    assert exit_status(world, world.query(manifest=False).id, "--allow-no-manifest") != 0
 
 
 def test_allow_no_manifest_needs_the_vault_for_an_insert(world):
     del world.environment["GUARD_VAULT"]
-    assert status(world, world.query(**NO_ROWS).id, "--allow-no-manifest", "--writers", "*") != 0
+    assert exit_status(world, world.query(**NO_ROWS).id, "--allow-no-manifest", "--writers", "*") != 0
 
 
 def test_allow_no_manifest_passes_no_failure_and_no_forgery(world):
-    bad, failed = forged(world), world.query("SELECT x", kind="SELECT", names=[], manifest=False, state="FAILED")
-    assert status(world, bad.id, "--allow-no-manifest") == 1
-    assert status(world, failed.id, "--allow-no-manifest") == 3
+    bad, failed = forged(world), world.select(state="FAILED")
+    assert exit_status(world, bad.id, "--allow-no-manifest") == 1
+    assert exit_status(world, failed.id, "--allow-no-manifest") == 3
 
 
 def test_a_finding_ends_the_wait(world):

@@ -5,10 +5,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from steps import IN_THE_LAKE, as_stored, log_lines, metrics
 
 from standin.cloud import outage
-from standin.scenes import EVIL, list_the_analyst, sealed, select
-from standin.world import ACCOUNT, ANALYST, ETL, lines
+from standin.scenes import EVIL, keep_versions, list_the_analyst, sealed
+from standin.world import ACCOUNT, ANALYST, ETL, STRANGER, lines
 
 ETL_ROLE, ANALYST_ROLE = (f"arn:aws:iam::{ACCOUNT}:role/{name}" for name in ("etl", "analyst"))
 
@@ -32,11 +33,6 @@ def refused(function, query_id, error, check, **request):
     assert check in [finding["check"] for finding in report["findings"]]
     assert not report.get("files") and not report.get("seal")
     return report
-
-
-def as_stored(world, uris):
-    versions = ((uri, bucket.current(key)) for uri in uris for bucket, key in [world.locate(uri)])
-    return [{"uri": uri, "etag": version.etag, "size": len(version.body)} for uri, version in versions]
 
 
 def assert_sealed(world, query, seal):
@@ -65,9 +61,9 @@ def test_an_empty_result_has_an_empty_list(world, function):
     assert_sealed(world, query, reply["seal"])
 
 
-@pytest.mark.parametrize(("count", "inline"), [(900, True), (1300, False), (10_000, False)])
+@pytest.mark.parametrize(("count", "inline"), [(1200, True), (1600, False), (10_000, False)])
 def test_past_200_kib_the_seal_stands_in_for_the_files(world, function, count, inline):
-    query = sealed(world, names=["{engine}_{uuid}"] * count, data_events=False)
+    query = sealed(world, **IN_THE_LAKE, names=["{engine}_{uuid}"] * count)
     reply = trusted(function, query.id)
     assert ("files" in reply) == inline
     assert len(json.dumps(reply, separators=(",", ":"))) <= 200 * 1024
@@ -146,13 +142,64 @@ def test_workgroups_can_narrow_and_cannot_widen(world, function):
     refused(function, other.id, "Untrusted", "unlisted-workgroup", workgroups=["adhoc"])
 
 
-def test_allow_no_manifest_passes_a_select_and_not_a_deletion(world, function):
-    query, plain = sealed(world), select(world)
-    refused(function, plain.id, "Unusable", "missing-manifest")
-    reply = function.invoke({"query_id": plain.id, "allow_no_manifest": True})
+def test_allow_no_manifest_passes_a_merge_and_not_a_deletion(world, function):
+    merge = world.select("MERGE INTO t USING u ON true WHEN MATCHED THEN DELETE", kind="MERGE", body=None)
+    query = sealed(world)
+    refused(function, merge.id, "Unusable", "missing-manifest")
+    reply = function.invoke({"query_id": merge.id, "allow_no_manifest": True})
     assert reply and not reply.get("files"), function.error
     world.results.delete(query.key, ETL)
     refused(function, query.id, "Unusable", "missing-manifest", allow_no_manifest=True)
+
+
+def test_a_select_gives_its_result_as_the_one_file(world, function):
+    query = world.select()
+    refused(function, query.id, "Pending", "cannot-verify")
+    world.drain()
+    reply = trusted(function, query.id)
+    assert (reply["files"], reply["seal"]) == (as_stored(world, [query.uri]), None)
+
+
+def test_allow_unproven_files_holds_for_one_request(world, function):
+    world.lake.versioned = False
+    query = sealed(world, **IN_THE_LAKE)
+    assert trusted(function, query.id, allow_unproven_files=True)["not_checked"] == ["file-writers"]
+    report = refused(function, query.id, "Untrusted", "cannot-verify")
+    assert "allow_unproven_files" in json.dumps(report["findings"])
+
+
+def test_own_query_names_the_caller_by_its_user_id(world, function):
+    query, user_id = sealed(world), ETL.removeprefix("AWS:")
+    trusted(function, query.id, own_query=user_id)
+    assert function.invoke({"query_id": query.id, "own_query": user_id + "-2"}) is None
+    assert function.error["errorType"] == "Untrusted"
+
+
+def test_an_own_query_needs_no_seal_unless_its_files_do_not_fit_in_the_reply(world, function):
+    keep_versions(world)
+    own = {"own_query": ETL.removeprefix("AWS:")}
+    small, large = world.query(), world.query(names=["{engine}_{uuid}"] * 1500)
+    reply = trusted(function, small.id, wait=0, **own)
+    assert (reply["files"], reply["seal"]) == (as_stored(world, small.files), None)
+    refused(function, large.id, "Pending", "cannot-verify", **own)
+
+
+def test_each_answer_is_logged_and_only_a_refusal_for_tampering_is_counted(world, function):
+    world.lake.versioned = False
+    good, swapped, forged, unproven = sealed(world), sealed(world), sealed(world), sealed(world, **IN_THE_LAKE)
+    unlisted, failed = world.query(by=ANALYST), world.query(state="FAILED")
+    world.drain()
+    pending = world.query()
+    world.write(swapped.files[0], b"other rows", STRANGER)
+    world.write(forged.uri, EVIL, STRANGER)
+    asked = [good, unproven, unlisted, failed, pending, swapped, forged]
+    for query in asked:
+        function.invoke({"query_id": query.id, "wait": 0})
+
+    answers = [line for line in log_lines(function) if "verdict" in line]
+    assert [query.id in json.dumps(line) for query, line in zip(asked, answers, strict=True)] == [True] * len(asked)
+    assert [metrics(line).get("VerifyRefused", 0) for line in answers] == [0, 0, 0, 0, 0, 1, 1]
+    assert good.files[0] not in function.log(), "a list of files would make a line too long for CloudWatch"
 
 
 @pytest.mark.parametrize(
@@ -166,6 +213,10 @@ def test_allow_no_manifest_passes_a_select_and_not_a_deletion(world, function):
         ({"writers": ["etl"]}, "writers"),
         ({"writers": []}, "writers"),
         ({"workgroups": []}, "workgroups"),
+        ({"allow_unproven_files": "yes"}, "allow_unproven_files"),
+        ({"own_query": True}, "own_query"),
+        ({"own_query": ""}, "own_query"),
+        ({"own_query": ETL_ROLE}, "own_query"),
         ({"writer": [ETL_ROLE]}, "writer"),  # ignored, it would accept more writers than the caller meant
     ],
     ids=str,

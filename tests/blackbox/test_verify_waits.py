@@ -6,7 +6,7 @@ import json
 import uuid
 
 import pytest
-from steps import LARGE, checks, denial, finding, on, stored
+from steps import IN_THE_LAKE, LARGE, calls, checks, denial, finding, on, stored
 
 from standin.cloud import outage
 from standin.scenes import EVIL, EXTERNAL, forge_unseen, sealed, verify
@@ -18,7 +18,7 @@ AT_ONCE = ("--json", "--wait", "600")
 
 
 def test_it_waits_for_the_query_and_then_for_the_seal(world):
-    query, looks = world.query(ago=-1.5, data_events=False), itertools.count()
+    query, looks = world.query(ago=-1.5), itertools.count()
     world.cloud.before = on("GetObject vault/records/", lambda _: next(looks) == 1 and asyncio.to_thread(world.drain))
     assert world.cli("verify", query.id, *AT_ONCE).returncode == 0
     assert stored(world, "seals/")
@@ -32,7 +32,7 @@ def test_a_running_query_has_no_answer_yet(world, by_uri):
 
 
 @pytest.mark.parametrize("where", ["GetObject results/", "GetObject vault/", "ListObjectsV2 results/"])
-@pytest.mark.parametrize(("answer", "status"), [(outage, 75), (denial, 1)])
+@pytest.mark.parametrize(("answer", "status"), [(outage, 75), (denial, 2)])
 def test_an_outage_may_pass_and_a_denial_will_not(world, where, answer, status):
     query = sealed(world)
     world.cloud.before = on(where, answer)
@@ -91,14 +91,14 @@ def test_the_seals_bytes_are_the_sealed_write_whoever_put_them_back(world):
 def test_a_quarantined_manifest_is_never_trusted(world):
     query = world.query(ago=60)
     forge_unseen(world, query, EVIL)
-    verify(world, query.id, "unusable", "missing-manifest")
+    verify(world, query.id, "untrusted", "foreign-entry", "missing-manifest")
     forge_unseen(world, query, lines(query.files))
     verify(world, query.id, "untrusted", "late-write")
 
 
-@pytest.mark.parametrize("size", [{}, LARGE], ids=["small", "large"])
+@pytest.mark.parametrize("size", [IN_THE_LAKE, LARGE], ids=["small", "large"])
 def test_a_file_swapped_with_its_date_kept_differs_from_the_seal(world, size):
-    query = sealed(world, EXTERNAL, into="s3://lake/sales/", **size)
+    query = sealed(world, **size)
     world.write(query.files[1], b"16 other bytes..", ETL, at=query.completed - 1)
     assert finding(verify(world, query.id, "untrusted"), "changed-file")["examples"] == [query.files[1]]
 
@@ -140,3 +140,30 @@ def test_the_proxy_settings_are_honoured(world, no_proxy, status):
     done = world.cli("verify", query.id, "--wait", "0")
     proxy.close()
     assert done.returncode == status
+
+
+def test_many_ids_share_one_wait_while_athena_hangs(world):
+    """With a wait for each id or each batch, this outlasts the two minutes that `World.cli` allows."""
+    ids = [str(uuid.uuid4()) for _ in range(400)]
+    world.cloud.before = on(("GetQueryExecution", "BatchGetQueryExecution"), lambda call: asyncio.sleep(200))
+    done = world.cli("verify", "-", "--wait", "1", "--json", stdin="\n".join(ids))
+    assert done.returncode == 75 and len(done.stdout.splitlines()) == len(ids)
+
+
+def test_an_id_that_is_given_many_times_is_asked_for_once(world):
+    query = sealed(world)
+    world.cloud.calls.clear()
+    done = world.cli("verify", "-", "--files", stdin=f"{query.id}\n" * 10_000)
+    assert done.returncode == 0 and set(done.stdout.split()) == set(query.files)
+    assert len(world.cloud.calls) <= 15
+
+
+def test_a_running_query_has_one_poller_however_often_s3_fails(world):
+    query = world.query(ago=-3600, took=3608)
+    world.cloud.before = on("GetObject", outage)
+    verifier = world.deploy("verify")
+    assert verifier.invoke({"query_id": query.uri, "wait": 2}) is None
+    polls = len(calls(world, "GetQueryExecution"))
+    verifier.invoke({"query_id": world.query(ago=-3600, took=3608).id, "wait": 2})
+    later = [call for call in calls(world, "GetQueryExecution")[polls + 1 :] if query.id.encode() in call.request.body]
+    assert not later, "a poller outlived its request"

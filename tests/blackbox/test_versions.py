@@ -45,9 +45,8 @@ def test_deleting_athenas_version_exposes_what_a_stranger_wrote_first(world):
 
 
 def test_deleting_an_old_version_under_a_seal_is_quiet(world):
-    query = world.query(ago=60, data_events=False)
+    query = world.query(ago=60)
     old = world.results.current(query.key)
-    query.files.reverse()
     world.results.put(query.key, lines(query.files), ETL, at=query.completed - 0.01)
     world.drain()
     world.results.delete(query.key, ETL, old.id)

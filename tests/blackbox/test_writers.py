@@ -33,9 +33,9 @@ def test_iams_denial_makes_nobody_a_stranger_even_in_strict_mode(world):
     world.environment["GUARD_MODE"] = "strict"
     world.cloud.before = on(IAM, denial)
     query = world.query()
-    world.deliver()
+    world.drain()
     assert "iam:ListRoles" in finding(world.expect(query.key, "untrusted"), "cannot-verify")["message"]
-    assert found(world) == {"cannot-verify"} and not world.queue
+    assert found(world) == {"cannot-verify"} and world.dead_letters
     world.expect_genuine(query)
 
 
