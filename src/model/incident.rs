@@ -9,7 +9,7 @@ use strum::Display;
 use crate::model::arn::Arn;
 use crate::model::check::Check;
 use crate::model::object::Digest;
-use crate::model::report::{Report, Severity, Verdict};
+use crate::model::report::{Action, Report, Severity, Verdict};
 
 /// Each kind has limits of its own, so that a storm of one kind never holds back an alert of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display)]
@@ -34,7 +34,7 @@ impl IncidentKind {
     fn of(report: &Report) -> Self {
         if report.verdict == Verdict::Forged {
             Self::Forgery
-        } else if report.checks().any(Check::is_sign_of_tampering) {
+        } else if report.shows_tampering() {
             Self::Tampering
         } else {
             Self::NoTampering
@@ -70,6 +70,8 @@ pub(crate) struct Incident {
     pub checks: Vec<Check>,
     /// Whether the events are deletions. False for tampering, where one incident spans all events.
     pub deletions: bool,
+    /// `None` for tampering. Otherwise what the guard did, since people must hear when `strict` removes a manifest.
+    pub action: Action,
     /// Set if the only finding is `cannot-verify`. Such an incident spans all principals.
     pub cause: Option<String>,
 }
@@ -85,21 +87,23 @@ impl Incident {
             arn: None,
             checks: Vec::new(),
             deletions: false,
+            action: Action::None,
             cause: None,
         };
         if !incident.kind.is_tampering() {
             incident.checks = report.checks().collect();
+            incident.action = report.action;
         }
         if incident.checks == [Check::CannotVerify] {
-            incident.cause = Some(report.findings[0].cause.clone().unwrap_or_else(|| "unknown".into()));
+            incident.cause = Some(report.cause().unwrap_or("unknown").to_owned());
         } else {
             incident.principal = report.event.principal.as_ref().map(|who| who.unique_id().to_owned());
             incident.arn = report.event.arn.clone();
             incident.deletions = !incident.kind.is_tampering() && is_deletion(report);
         }
         // The ARN is left out, because an instance may not have learnt it.
-        let Self { kind, verdict, principal, checks, deletions, cause, .. } = &incident;
-        let identity = crate::to_json(&(kind, verdict, principal, checks, deletions, cause));
+        let Self { kind, verdict, principal, checks, deletions, action, cause, .. } = &incident;
+        let identity = crate::to_json(&(kind, verdict, principal, checks, deletions, action, cause));
         incident.key = Digest::of(identity).as_str()[..16].to_owned();
         incident
     }

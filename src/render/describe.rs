@@ -35,7 +35,13 @@ impl Summary {
         } else {
             None
         };
-        Self { next, ..Self::of(report, links) }
+        let mut summary = Self { next, ..Self::of(report, links) };
+        if let (Verdict::Trusted, Some(table)) = (report.verdict, &report.query.table) {
+            let scope =
+                format!("scope: this vouches for the query's files, not for table {table}; verify --table checks that");
+            summary.notes.push(line(&scope));
+        }
+        summary
     }
 
     fn of(report: &Report, links: &Links) -> Self {
@@ -85,13 +91,13 @@ pub(crate) fn subject(report: &Report) -> String {
 }
 
 /// All that a pager shows: the verdict, the outcome, the checks, the principal and the object.
-pub(super) fn one_line(report: &Report) -> String {
-    if report.test == Some(Test::Alert) {
-        return "test alert, nothing is wrong".into();
+pub(crate) fn one_line(report: &Report) -> String {
+    if let Some(test) = report.test {
+        return format!("TEST {test}, nothing is wrong");
     }
     let outcome = outcome(report).map(|outcome| format!(" ({outcome})")).unwrap_or_default();
     let by = brief_who(&report.event).map(|who| format!(" by {who}")).unwrap_or_default();
-    format!("{}{outcome}: {}{by} on {}", report.verdict, report.checks().join(", "), subject(report))
+    line(&format!("{}{outcome}: {}{by} on {}", report.verdict, report.checks().join(", "), subject(report)))
 }
 
 /// It is left out beside a sign of tampering, where the list is the least of the reader's worries.
@@ -120,7 +126,9 @@ fn held_back(report: &Report) -> String {
 fn outcome(report: &Report) -> Option<&'static str> {
     match report.action {
         Action::Restored | Action::Quarantined => Some(report.action.into_str()),
-        Action::Failed => Some("NOT undone"),
+        _ if report.superseded => Some("no longer in place"),
+        Action::Failed if report.has(Check::Replaced) => Some("NOT undone: replaced, still in place"),
+        Action::Failed => Some("NOT undone: still in place"),
         Action::None if report.verdict == Verdict::Forged => Some("still in place"),
         Action::None if report.retryable => Some("no answer yet"),
         Action::None if report.no_manifest => Some("no manifest"),
@@ -196,6 +204,7 @@ fn action(report: &Report) -> Option<String> {
     let done = match report.action {
         Action::Restored => "the genuine manifest is back",
         Action::Quarantined => "the manifest is removed, and there was no seal to restore",
+        _ if report.superseded => "none, because someone else had replaced or deleted it already",
         Action::Failed => "the guard could not remove it, so pipelines may still read it",
         Action::None if report.verdict == Verdict::Forged => "none, so pipelines can still read it",
         Action::None => return None,

@@ -7,6 +7,7 @@ use super::{Detail, Links, Summary};
 use crate::model::alert::{AlertDigest, HeldIncident};
 use crate::model::arn::Arn;
 use crate::model::incident::Incident;
+use crate::model::report::Action;
 use crate::model::text::counted;
 
 const MAX_INCIDENTS: usize = 50;
@@ -60,6 +61,7 @@ pub(crate) fn describe(incident: &Incident) -> String {
     let what =
         if incident.kind.is_tampering() { incident.verdict.to_string() } else { incident.checks.iter().join(", ") };
     let deletions = if incident.deletions { " on deletions" } else { "" };
+    let action = if incident.action == Action::None { String::new() } else { format!(" ({})", incident.action) };
     let who = incident.arn.as_ref().map(Arn::as_str).or(incident.principal.as_deref());
-    format!("{what}{deletions} by {}", who.unwrap_or("an unknown principal"))
+    format!("{what}{action}{deletions} by {}", who.unwrap_or("an unknown principal"))
 }

@@ -15,7 +15,7 @@ mod tests;
 
 use std::fmt;
 
-pub(crate) use self::describe::{brief_who, subject};
+pub(crate) use self::describe::{brief_who, one_line, subject};
 pub(crate) use self::publication::notice;
 pub(crate) use self::publication::{alert, digest, fits_sns, verdict};
 use crate::aws::Email;

@@ -45,7 +45,9 @@ fn emails() {
     let others = [
         Report { action: Action::Quarantined, original: None, more_held_back: true, ..forged() },
         Report { action: Action::None, exposed_seconds: None, ..forged() },
+        Report { action: Action::None, superseded: true, exposed_seconds: None, ..forged() },
         failed,
+        Report { action: Action::Failed, ..only(Check::Replaced, "the ETag differs", Verdict::Untrusted) },
         Report { event: forged().event, ..only(Check::Replaced, "the bytes differ", Verdict::Untrusted) },
         of_request("ObjectRemoved:Delete", Check::UnlistedWriter, "it is not in GUARD_WRITERS"),
         of_request("GetObject", Check::UnlistedReader, "it is not in GUARD_READERS"),

@@ -9,6 +9,8 @@ use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 use itertools::Itertools;
 
 use crate::Time;
+use crate::aws::range::KeyRange;
+use crate::aws::task::Task;
 use crate::aws::{Cursor, Depth, Store};
 use crate::model::error::Error;
 use crate::model::object::Listed;
@@ -64,12 +66,10 @@ impl std::fmt::Display for ReportId {
 }
 
 /// Some of one day's reports of one verdict.
-#[derive(Clone)]
 struct Range {
     day: NaiveDate,
     verdict: Verdict,
-    from: Cursor,
-    until: ReportId,
+    keys: KeyRange,
 }
 
 impl Archive {
@@ -90,15 +90,20 @@ impl Archive {
         verdicts: &[Verdict],
     ) -> Result<Vec<Entry>, Error> {
         let days = self.days().await?.into_iter().filter(|day| (since.date_naive()..=until.date_naive()).contains(day));
-        let whole = |(day, &verdict)| Range { day, verdict, from: Cursor::Start, until: ReportId(u64::MAX) };
+        let whole = |(day, &verdict)| Range {
+            day,
+            verdict,
+            keys: KeyRange::whole(self.vault.report_uri(day, verdict, ""), Depth::Folder),
+        };
         let mut ranges: Vec<Range> = days.cartesian_product(verdicts.iter().unique()).map(whole).collect();
         let mut entries = Vec::new();
         while !ranges.is_empty() {
             // Each page is a task of its own, so that its XML is parsed on whichever core is free.
-            let tasks = std::mem::take(&mut ranges).into_iter().map(|range| tokio::spawn(self.clone().page(range)));
+            let tasks =
+                std::mem::take(&mut ranges).into_iter().map(|range| Task::start(self.clone().page(range)).result());
             let mut pages = stream::iter(tasks).buffer_unordered(AT_ONCE);
             while let Some(page) = pages.next().await {
-                let (found, rest) = page.map_err(|error| Error::Transient(error.to_string()))??;
+                let (found, rest) = page?;
                 entries.extend(found.into_iter().filter(|entry| !entry.is_before(since) && entry.is_before(until)));
                 ranges.extend(rest);
             }
@@ -148,32 +153,31 @@ impl Archive {
 
     /// One page of a range, and the ranges that cover the rest of it.
     async fn page(self, range: Range) -> Result<(Vec<Entry>, Vec<Range>), Error> {
-        let Range { day, verdict, until, .. } = range;
-        let page = self.store.list(&self.vault.report_uri(day, verdict, ""), &range.from, Depth::Folder).await?;
+        let Range { day, verdict, keys } = range;
+        let is_first_page = keys.from == Cursor::Start;
+        let (page, rest) = keys.next_page(&*self.store).await?;
         let entry = |file: &Listed| {
             Some(Entry { day, verdict, id: ReportId::parse(file.uri.file_name())?, stored: file.modified })
         };
-        let mut entries: Vec<Entry> = page.files.iter().filter_map(entry).collect();
-        let last = entries.last().map(|entry| entry.id);
-        entries.retain(|entry| entry.id <= until);
-        let rest = match (page.next.filter(|_| last < Some(until)), last) {
-            (None, _) => Vec::new(),
-            (Some(_), Some(last)) if range.from == Cursor::Start => {
-                let after = |id| Cursor::After(self.uri(day, verdict, id).key().to_owned());
-                split_after(last).map(|(id, until)| Range { day, verdict, from: after(id), until }).collect()
+        let entries: Vec<Entry> = page.files.iter().filter_map(entry).collect();
+        let Some(mut rest) = rest else { return Ok((entries, Vec::new())) };
+        let mut ranges = Vec::new();
+        if is_first_page && let Some(last) = entries.last() {
+            for cut in cuts_after(last.id) {
+                let following = rest.split_off(self.uri(day, verdict, cut));
+                ranges.push(Range { day, verdict, keys: std::mem::replace(&mut rest, following) });
             }
-            (Some(from), _) => vec![Range { from, ..range }],
-        };
-        Ok((entries, rest))
+        }
+        ranges.push(Range { day, verdict, keys: rest });
+        Ok((entries, ranges))
     }
 }
 
-/// Ids are hashes, so the last of the first page tells how dense they are. This tiles the ids after it with ranges,
-/// open below and closed above, that each hold about nine tenths of a page.
-fn split_after(ReportId(last): ReportId) -> impl Iterator<Item = (ReportId, ReportId)> {
+/// Ids are hashes, so the last of the first page tells how dense they are. This cuts the ids after it into ranges that
+/// each hold about nine tenths of a page.
+fn cuts_after(ReportId(last): ReportId) -> impl Iterator<Item = ReportId> {
     let width = (last / 10 * 9).max(u64::MAX.div_ceil(MAX_RANGES));
-    let cuts = std::iter::successors(Some(last), move |&cut| (cut < u64::MAX).then(|| cut.saturating_add(width)));
-    cuts.map(ReportId).tuple_windows()
+    std::iter::successors(last.checked_add(width), move |cut| cut.checked_add(width)).map(ReportId)
 }
 
 #[cfg(test)]
@@ -181,12 +185,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ranges_tile_the_rest_of_the_ids() {
-        for (last, count) in [(0, 256), (u64::MAX / 100, 111), (u64::MAX / 2, 2), (u64::MAX - 1, 1)] {
-            let ranges: Vec<_> = split_after(ReportId(last)).collect();
-            assert_eq!(ranges.len(), count, "{last}");
-            assert_eq!((ranges[0].0, ranges[count - 1].1), (ReportId(last), ReportId(u64::MAX)));
-            assert!(ranges.iter().tuple_windows().all(|(a, b)| a.0 < a.1 && a.1 == b.0));
+    fn denser_ids_are_cut_into_more_ranges() {
+        for (last, count) in [(0, 255), (u64::MAX / 100, 110), (u64::MAX / 2, 1), (u64::MAX - 1, 0)] {
+            assert_eq!(cuts_after(ReportId(last)).count(), count, "{last}");
         }
     }
 

@@ -54,8 +54,15 @@ impl Vault {
 
     /// A report is filed under its event's day, in UTC, so that duplicates have one key.
     pub(crate) async fn put_report(&self, report: &Report) -> Result<(), Error> {
-        let day = report.event.time.unwrap_or(report.time).date_naive();
-        self.put_once(&self.report_uri(day, report.verdict, &report.id), Put::new(report.to_json())).await
+        self.put_once(&self.place_of(report), Put::new(report.to_json())).await
+    }
+
+    pub(crate) async fn has_report(&self, report: &Report) -> Result<bool, Error> {
+        self.store.exists(&self.place_of(report)).await
+    }
+
+    fn place_of(&self, report: &Report) -> S3Uri {
+        self.report_uri(report.event.time.unwrap_or(report.time).date_naive(), report.verdict, &report.id)
     }
 
     pub(crate) fn heartbeat_uri(&self, nonce: &str) -> S3Uri {

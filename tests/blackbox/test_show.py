@@ -2,10 +2,12 @@
 
 import json
 import shlex
+import sqlite3
 
 import pytest
 
-from standin.cloud import GUARD
+from standin import s3
+from standin.cloud import GUARD, json_response, outage
 from standin.scenes import EVIL, forge_unseen, sealed
 from standin.world import ANALYST, STRANGER, lines
 
@@ -162,3 +164,97 @@ def test_a_running_query_has_no_verdict_yet(world):
 def test_what_is_not_there_is_an_error(world, wanted, said):
     sealed(world)
     assert said in show(world, wanted, status=2).stderr
+
+
+def who_read(page, reads):
+    """Runs the page's query on a trail of these `(reader, key, time)`, and returns the readers that it finds."""
+    trail = sqlite3.connect(":memory:")
+    trail.create_function("json_extract_scalar", 2, lambda text, path: json.loads(text)[path[2:]])
+    trail.execute(
+        "CREATE TABLE logs (arn, requestparameters, eventtime, eventname, errorcode, sourceipaddress, useragent)"
+    )
+    for reader, key, at in reads:
+        row = (reader, json.dumps({"bucketName": "results", "key": key}), s3.iso(at)[:19] + "Z")
+        trail.execute("INSERT INTO logs VALUES (?, ?, ?, 'GetObject', NULL, '', '')", row)
+    # SQLite has no structs, so the table's alias stands in for one.
+    query = "\n".join(section(page, "Who read it")[2:]).replace("cloudtrail_logs", "logs AS useridentity")
+    return [arn for _, arn, *_ in trail.execute(query)]
+
+
+def test_the_cloudtrail_query_finds_who_read_the_forgery(world):
+    query = sealed(world, ago=600, folder="athena/it's/tables/")
+    written = query.completed + 300
+    world.results.put(query.key, EVIL, ANALYST, at=written)
+    world.drain()
+    restored = written + world.expect_forged(query.key, EVIL, restored=query)["exposed_seconds"]
+    page = show(world, query.id).stdout
+    assert section(page, "Who read it")[0].endswith("UTC (5 minutes).")
+    times = {"before": written - 2, "first": written, "last": restored, "after": restored + 3}
+    reads = [(reader, query.key, at) for reader, at in times.items()] + [("elsewhere", "athena/other", written)]
+    assert who_read(page, reads) == ["first", "last"]
+
+
+def test_a_forgery_is_still_in_place_while_its_restore_fails(world):
+    query = sealed(world)
+    forge(world, query, b"s3://other/first\n")
+    world.results.put(query.key, EVIL, ANALYST)
+    world.cloud.before = lambda call: (call.name, call.bucket) == ("PutObject", "results") and outage(call)
+    for _ in range(3):  # the third delivery reports the failure
+        world.deliver()
+        page = show(world, query.id).stdout
+        assert "still in place)" in page.splitlines()[0] and "Stop the pipelines" in page
+        assert "nothing replace them" in page and section(page, "Now")[0].startswith("verify says forged")
+    failure = world.expect(query.key, "forged", action="failed")
+    world.cloud.before = lambda _: None
+    world.drain()
+    assert show(world, query.id).stdout.splitlines()[0].endswith("(restored)")
+    page = show(world, failure["id"]).stdout
+    assert "no longer in place" in section(page, "Next")[0] and " until " in section(page, "Who read it")[0]
+
+
+def test_a_swapped_file_leads_the_page_of_its_query_and_has_its_own(world):
+    query = sealed(world)
+    world.write(query.files[0], b"other rows", ANALYST)
+    world.drain()
+    page = show(world, query.id).stdout
+    assert page.startswith("untrusted: ") and "changed-file" in page and "no fault" not in page
+    assert "What else this principal did" not in page, "the manifest's writer is no suspect"
+    page = show(world, world.expect(world.locate(query.files[0])[1], "untrusted", "changed-file")["id"]).stdout
+    assert len(section(page, "Timeline")[1:]) == 2 and "nothing replace them" in page
+
+
+def test_a_select_result_is_shown_from_its_receipts(world):
+    query = world.select(ago=60)
+    world.drain()
+    assert show(world, query.id).stdout.startswith(f"trusted: {query.uri}")
+    world.write(query.uri, b"other rows", ANALYST)
+    world.drain()
+    for name in (query.id, query.uri, world.expect(query.key, "untrusted", "overwritten")["id"]):
+        page = show(world, name).stdout
+        assert page.startswith(f"untrusted: {query.uri}") and "overwritten" in page
+        assert ["sam@example.com" in row for row in section(page, "Timeline")[1:]] == [False, True]
+        assert who_read(page, [("before", query.key, query.completed), ("after", query.key, query.completed + 90)]) == [
+            "after"
+        ]
+
+
+def test_the_right_to_read_the_vault_is_enough(world):
+    query, select = sealed(world), world.select(ago=60)
+    untouched = sealed(world)
+    forge(world, query, EVIL)
+
+    def only_the_vault(call):
+        if call.bucket != "vault":
+            return (
+                s3.error(403, "AccessDenied")
+                if call.bucket
+                else json_response({"__type": "AccessDeniedException"}, 400)
+            )
+        return None
+
+    world.cloud.before = only_the_vault
+    page = show(world, query.id).stdout
+    assert "(restored)" in page and "+ s3://other/evil.parquet" in page and section(page, "Who read it")
+    assert section(page, "Now")[0].startswith("Not checked")
+    assert "Only verify can tell" in show(world, untouched.id).stdout
+    assert len(section(show(world, select.uri).stdout, "Timeline")[1:]) == 1

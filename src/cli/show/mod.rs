@@ -1,9 +1,12 @@
 //! `manifest-guard show`.
 
+mod case;
 mod diff;
+mod exposure;
 mod page;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -13,25 +16,23 @@ use std::str::FromStr;
 
 use anyhow::{Context as _, bail};
 use bytes::Bytes;
-use futures_util::future::try_join_all;
 use futures_util::join;
 use itertools::Itertools;
 
-use self::page::{Case, Comparison};
+use self::case::Case;
+use self::page::Comparison;
 use super::context::{Target, VaultFlags};
 use super::output::note;
 use crate::aws::Store;
 use crate::model::error::Error;
-use crate::model::keys;
 use crate::model::manifest::MAX_BYTES;
 use crate::model::object::Digest;
-use crate::model::record::Record;
 use crate::model::report::{Action, Report};
 use crate::model::text::counted;
 use crate::model::uri::S3Uri;
 use crate::render::Links;
 use crate::vault::Vault;
-use crate::vault::archive::{Archive, ReportId};
+use crate::vault::archive::ReportId;
 use crate::verify;
 
 /// Evidence is held in memory to check its hash.
@@ -39,7 +40,7 @@ const MAX_SAVED_BYTES: u64 = 1 << 30;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A report's id, a query's id, or the s3:// URI of a manifest
+    /// A report's id, a query's id, or the s3:// URI of a manifest or a SELECT result
     #[arg(value_name = "ID")]
     wanted: Wanted,
     /// Save the forged bytes to this file, which must not exist yet
@@ -61,7 +62,9 @@ impl FromStr for Wanted {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let report = ReportId::parse(&text.trim().trim_matches('"').to_lowercase()).map(Self::Report);
         let history = || text.parse().ok().map(Self::History);
-        report.or_else(history).ok_or("give a report id of 16 hex digits, a query id, or the s3:// URI of a manifest")
+        report
+            .or_else(history)
+            .ok_or("give a report id of 16 hex digits, a query id, or the s3:// URI of a manifest or a SELECT result")
     }
 }
 
@@ -70,8 +73,8 @@ pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode>
     let (vault, store) = (context.vault()?, &context.cloud.store);
     let links = Links { region: target.region.clone(), ..Links::read(&context.settings)? };
     let cases = match &args.wanted {
-        Wanted::Report(id) => vec![of_report(&Archive::new(store.clone(), vault.clone()), &vault, *id).await?],
-        Wanted::History(target) => of_history(&vault, target).await?,
+        Wanted::Report(id) => vec![case::of_report(&context, &vault, *id).await?],
+        Wanted::History(target) => case::of_result(&context, &vault, target).await?,
     };
     let mut out = anstream::stdout();
     for (number, case) in cases.iter().enumerate() {
@@ -82,44 +85,6 @@ pub(super) async fn run(args: Args, target: &Target) -> anyhow::Result<ExitCode>
         save_evidence(&**store, &cases, path).await?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn of_report(archive: &Archive, vault: &Vault, id: ReportId) -> anyhow::Result<Case> {
-    let Some(report) = archive.find(id).await? else {
-        bail!(
-            "the vault has no report {id}: it may have expired or be another stack's. \
-            The answers of verify and test alerts are not stored: for the former, give the query id"
-        );
-    };
-    let record = match report.uri().filter(keys::is_manifest) {
-        // The report may be about this very record, so it is shown all the same.
-        Some(uri) => vault.load(&uri).await.unwrap_or_else(|error| {
-            note(format!("the timeline is missing: {error}"));
-            None
-        }),
-        None => None,
-    };
-    Ok(Case { report: Some(report), record: record.map(|stored| stored.record) })
-}
-
-/// One case for each key that is named after the query, led by its gravest report.
-async fn of_history(vault: &Vault, target: &verify::Target) -> anyhow::Result<Vec<Case>> {
-    let uris = match target {
-        verify::Target::Query(id) => vault.record_uris(id).await?,
-        verify::Target::Result(uri) => vec![vault.record_uri(uri)],
-    };
-    let records = try_join_all(uris.iter().map(|uri| vault.record_at(uri))).await?;
-    let case = |record: Record| {
-        let intent = record.intent.iter().map(|intent| &intent.report);
-        let reports = record.all_reports().chain(intent).map(|saved| saved.to_report(&record.uri));
-        let report = reports.max_by_key(|report| (report.verdict, report.evidence.is_some(), report.time));
-        Case { report, record: Some(record) }
-    };
-    let cases = records.into_iter().flatten().map(case).collect_vec();
-    if cases.is_empty() {
-        bail!("the vault has no record of {target}: the guard has seen no write of its manifest, or it has expired");
-    }
-    Ok(cases)
 }
 
 /// What could not be read is said in place of the diff, so that the rest is still shown.

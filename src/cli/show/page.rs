@@ -1,28 +1,21 @@
-//! What `show` prints: the summary, the key's timeline, the diff and the next step.
+//! What `show` prints: the summary, the key's timeline, the diff, who could read it, and the next step.
 
 use anstyle::Style;
 use bytes::Bytes;
-use itertools::Itertools;
 
+use super::case::Case;
 use super::diff::diff;
-use crate::Time;
-use crate::cli::output::table;
+use super::exposure::{Exposure, is_about_other_keys};
+use super::timeline::timeline;
 use crate::model::check::Check;
 use crate::model::error::Error;
-use crate::model::object::ETag;
-use crate::model::principal::Request;
-use crate::model::record::{Record, SavedReport};
+use crate::model::record::Record;
 use crate::model::report::{Action, Report, Verdict};
 use crate::model::text::printable;
-use crate::render::{Links, Summary, brief_who};
+use crate::render::{Links, Summary, one_line};
+use crate::verify::{Reply, Status};
 
 const BOLD: Style = Style::new().bold();
-
-/// A report can outlive its record, and a record has no report while its query runs.
-pub(super) struct Case {
-    pub(super) report: Option<Report>,
-    pub(super) record: Option<Record>,
-}
 
 pub(super) struct Comparison {
     pub(super) evidence: Bytes,
@@ -30,9 +23,13 @@ pub(super) struct Comparison {
 }
 
 pub(super) fn render(case: &Case, comparison: Option<&Result<Comparison, Error>>, links: &Links) -> String {
-    let mut page = match (&case.report, &case.record) {
-        (Some(report), _) => Summary::of_alert(report, links).without_next().to_string(),
-        (None, record) => record.iter().map(|it| format!("no verdict yet: {}\n", printable(it.uri.as_str()))).collect(),
+    let answer = leading_answer(case);
+    let mut page = match (answer, &case.report) {
+        (Some(answer), _) => Summary::of_answer(answer, links).without_next().to_string(),
+        (None, Some(report)) => Summary::of_alert(report, links).without_next().to_string(),
+        (None, None) => {
+            case.record.iter().map(|it| format!("no verdict yet: {}\n", printable(it.uri.as_str()))).collect()
+        }
     };
     let mut section = |heading: &str, lines: Vec<String>| {
         page += &format!("\n{BOLD}{heading}{BOLD:#}\n");
@@ -51,71 +48,79 @@ pub(super) fn render(case: &Case, comparison: Option<&Result<Comparison, Error>>
         Some(Err(error)) => section("The evidence", vec![format!("no diff: {}", printable(&error.to_string()))]),
         None => {}
     }
-    section("Next", next_steps(case, links));
+    let report = answer.or(case.report.as_ref());
+    if let Some(exposure) = report.and_then(|report| Exposure::of(report, case.record.as_ref())) {
+        section("Who read it", exposure.lines());
+    }
+    if let Some(reply) = &case.now {
+        section("Now", vec![now(reply, answer.is_some())]);
+    }
+    let steps = match report {
+        Some(report) => next_steps(case, report, links),
+        None => vec!["Look again when the query has ended and its events are in, or run verify.".into()],
+    };
+    section("Next", steps);
     page
 }
 
-fn timeline(record: &Record) -> String {
-    let row = |time: Time, cells: [String; 4]| (time, cells);
-    let moment = |time, what: String| row(time, [what, String::new(), String::new(), String::new()]);
-    let write = |request: &Request, etag: Option<&ETag>, reports: String| {
-        let is_sealed = record.seal.as_ref().is_some_and(|seal| Some(&seal.etag) == etag);
-        let etag = etag.map_or("", ETag::as_str).chars().take(8).collect::<String>();
-        let etag = if is_sealed { etag + " (the seal's)" } else { etag };
-        row(
-            request.time.unwrap_or_default(),
-            ["written".into(), brief_who(request).unwrap_or("?".into()), etag, reports],
-        )
+/// The answer of `verify` leads if the guard has no report, or had found no fault where there is one now.
+fn leading_answer(case: &Case) -> Option<&Report> {
+    let Reply { report: answer, status } = case.now.as_ref()?;
+    let leads = match (status, &case.report) {
+        (Status::Pending | Status::Denied, _) => false,
+        (_, None) => true,
+        (_, Some(report)) => !report.is_alert() && answer.verdict > report.verdict,
     };
-    let told = |report: &SavedReport| format!("{} {}", report.verdict, report.id);
-
-    let mut rows = Vec::from_iter(record.query.iter().map(|query| moment(query.submitted, "query submitted".into())));
-    let writes = record.writes.iter();
-    rows.extend(
-        writes.map(|it| write(&it.request(), Some(&it.etag), record.reports_on(&it.sequencer).map(told).join(", "))),
-    );
-    rows.extend(
-        record.query.iter().map(|it| moment(it.completed, format!("query {}", it.state.to_string().to_lowercase()))),
-    );
-    for report in record.all_reports() {
-        // A report can be about a write that no event told of, or that the record has dropped.
-        if record.writes.iter().all(|write| write.sequencer != report.write) {
-            rows.push(write(&report.event, report.etag.as_ref(), told(report)));
-        }
-        let done = match report.action {
-            Action::None => continue,
-            Action::Failed => "failed to undo",
-            action => action.into_str(),
-        };
-        rows.push(row(report.time, [done.into(), "the guard".into(), String::new(), String::new()]));
-    }
-    rows.sort_by_key(|(time, _)| *time);
-    let cells = rows.into_iter().map(|(time, cells)| [time.format("%F %T%.3f").to_string()].into_iter().chain(cells));
-    table(&["TIME (UTC)", "WHAT", "WHO", "ETAG", "REPORT"], cells)
+    leads.then_some(answer)
 }
 
-fn next_steps(case: &Case, links: &Links) -> Vec<String> {
-    let Some(report) = &case.report else {
-        return vec!["Look again when the query has ended and its events are in.".into()];
-    };
+fn now(Reply { report, status }: &Reply, is_shown_above: bool) -> String {
+    let why = || printable(report.findings.first().map_or("", |finding| &finding.message));
+    match status {
+        _ if is_shown_above => "The verdict above is what verify says now.".into(),
+        Status::Trusted => "verify trusts the result that is in place now.".into(),
+        Status::Denied => format!("Not checked, so all of this is only what the guard saw at the time: {}", why()),
+        Status::Pending => format!("verify has no answer yet: {}", why()),
+        Status::Unusable | Status::Untrusted => format!("verify says {}", one_line(report)),
+    }
+}
+
+fn next_steps(case: &Case, report: &Report, links: &Links) -> Vec<String> {
+    let mut steps = vec![advice(case, report).to_owned()];
+    let is_suspect = report.is_alert() && !report.checks().all(|check| is_about_other_keys(report, check));
+    let suspect = report.event.principal.as_ref().filter(|_| is_suspect);
+    if let Some(command) = suspect.and_then(|who| links.command(&["reports", "--principal", who.unique_id()])) {
+        steps.push(format!("What else this principal did: {command}"));
+    }
+    // `verify` needs more settings than the vault, and only a stack gives them all.
+    let is_answered = case.now.as_ref().is_some_and(|reply| !matches!(reply.status, Status::Pending | Status::Denied));
+    let query = report.query.id.as_ref().filter(|_| links.stack.is_some() && !is_answered);
+    if let Some(command) = query.and_then(|id| links.command(&["verify", id.as_str()])) {
+        steps.push(format!("Whether the result can be trusted now: {command}"));
+    }
+    steps
+}
+
+fn advice(case: &Case, report: &Report) -> &'static str {
     let has_alerts = case.record.iter().flat_map(Record::all_reports).any(|saved| saved.verdict >= Verdict::Untrusted);
-    let advice = match (report.action, report.verdict) {
-        (Action::Restored, _) => "Run again whatever read this manifest between the write and the restore.",
-        (Action::Quarantined, _) => "Run the query again, and whatever read this manifest before it was removed.",
-        (Action::Failed, _) | (_, Verdict::Forged) => "Stop the pipelines that read this manifest: it was not undone.",
+    let was_left_in_place = report.action == Action::Failed || report.verdict == Verdict::Forged;
+    match report.action {
+        Action::Restored => "Run again whatever read this manifest between the write and the restore.",
+        Action::Quarantined => "Run the query again, and whatever read this manifest before it was removed.",
+        _ if was_left_in_place && (report.superseded || case.is_trusted_now()) => {
+            "These bytes are no longer in place. Run again whatever read them."
+        }
+        _ if was_left_in_place => "Stop the pipelines that read this manifest: it was not undone.",
         _ if report.has(Check::DeniedWrite) => "Nothing was changed. Find out why the principal tried.",
         _ if report.has(Check::UnlistedReader) => "Nothing was changed. Decide whether the principal may read results.",
-        (_, Verdict::Untrusted) => "Nothing was removed. The runbook gives the innocent causes, and what to do.",
+        _ if report.is_alert() => "Nothing was removed. The runbook gives the innocent causes, and what to do.",
         _ if has_alerts => "This report is not the whole story: show the graver one in the timeline.",
-        (_, Verdict::Unusable) => "Nothing is suspicious. Run the query again if you need its result.",
-        (_, Verdict::Trusted) => "Nothing: the guard found no fault in this write.",
-    };
-    let suspect = report.event.principal.as_ref().filter(|_| report.is_alert());
-    let others = suspect.and_then(|who| links.command(&["reports", "--principal", who.unique_id()]));
-    // `verify` needs more settings than the vault, and only a stack gives them all.
-    let query = report.query.id.as_ref().filter(|_| links.stack.is_some());
-    let verify = query.and_then(|id| links.command(&["verify", id.as_str()]));
-    let others = others.map(|command| format!("What else this principal did: {command}"));
-    let verify = verify.map(|command| format!("Whether the result can be trusted now: {command}"));
-    [Some(advice.into()), others, verify].into_iter().flatten().collect()
+        _ if report.verdict == Verdict::Unusable => {
+            "Nothing is suspicious. Run the query again if you need its result."
+        }
+        _ if case.is_trusted_now() => "Nothing: no fault was found.",
+        _ => {
+            "The guard found no fault when this was written. Only verify can tell whether its files have changed since."
+        }
+    }
 }

@@ -2,8 +2,9 @@ use insta::assert_snapshot;
 use itertools::Itertools;
 use serde_json::json;
 
+use super::case::Case;
 use super::diff::diff;
-use super::page::{Case, Comparison, render};
+use super::page::{Comparison, render};
 use crate::model::error::Error;
 use crate::model::object::ETag;
 use crate::model::principal::{Identity, Requester};
@@ -39,7 +40,7 @@ fn case(mut report: Report) -> Case {
         record.reports.push(SavedReport::new(&sequencer, report));
         record.add_write(Write { sequencer, time, author, etag, version: None, size: None, sha256: None });
     }
-    Case { report: Some(report), record: Some(record) }
+    Case { report: Some(report), record: Some(record), now: None }
 }
 
 fn page(case: &Case, evidence: &str, sealed: Option<&'static str>) -> String {
@@ -61,10 +62,14 @@ fn pages_with_parts_missing() {
     (record.query, record.seal, record.reports) = (None, None, Vec::new());
     let gone = Err(Error::Permanent("the evidence is gone".into()));
     let pages = [
-        render(&Case { report: None, record: Some(record) }, None, &links()),
-        render(&Case { report: Some(trusted()), record: Some(storm) }, None, &links()),
+        render(&Case { report: None, record: Some(record), now: None }, None, &links()),
+        render(&Case { report: Some(trusted()), record: Some(storm), now: None }, None, &links()),
         render(
-            &Case { report: Some(Report { action: Action::Failed, exposed_seconds: None, ..forged() }), record: None },
+            &Case {
+                report: Some(Report { action: Action::Failed, exposed_seconds: None, ..forged() }),
+                record: None,
+                now: None,
+            },
             Some(&gone),
             &links(),
         ),

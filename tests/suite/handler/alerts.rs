@@ -82,6 +82,7 @@ fn an_incident_is_what_has_one_cure() {
         report(Check::UnlistedWriter, 0, 0),
         report(Check::UnlistedReader, 0, 0),
         deletion(Check::UnlistedWriter),
+        Report { action: Action::Quarantined, ..report(Check::UnlistedWriter, 0, 0) },
         unverified(0, "transient"),
         unverified(0, "s3:GetObject"),
     ];

@@ -1,6 +1,7 @@
 //! The guard, from a batch of messages to reports and changes in the bucket.
 
 mod alerts;
+mod alerts_load;
 mod budgets;
 mod faults;
 mod listing;
