@@ -4,6 +4,6 @@
 bench: .tools/bench/ready ## Time the release binaries beside their floors, on simulated AWS (Linux)
 	$(if $(BIN),,$(CARGO) build --locked --release)
 	$(OFFLINE) PYTHONPATH=tests .tools/bench/bin/python -m bench --bin $(or $(BIN),target/release) $(BENCH_ARGS)
-	$(if $(BENCH_ARGS),,$(if $(wildcard tests/bench/reads),$(MAKE) bench-reads))
+	$(if $(BENCH_ARGS),,$(MAKE) bench-reads)
 
 .tools/bench/ready: python/pyproject.toml
