@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use chrono::TimeDelta;
 use itertools::Itertools;
 use serde::Serialize;
 use strum::Display;
@@ -161,7 +160,7 @@ fn timing(all: &[Observation]) -> Belief {
     let latest = times.max_by_key(|(time, query)| *time - query.completed);
     let case = latest.map(|(time, query)| {
         let milliseconds = (time - query.completed).num_milliseconds();
-        (time <= query.completed + TimeDelta::seconds(5), format!("at most {milliseconds:+} ms from completion"))
+        (time <= query.last_moment(), format!("at most {milliseconds:+} ms from completion"))
     });
     Belief::of(("timing", "a result is written by 5 s after completion"), case)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use futures_util::future::join_all;
 
 use crate::aws::bucket::Bucket;
@@ -75,7 +76,7 @@ impl Attachment<'_> {
     /// S3 has no conditional write here, so only reading back shows that another writer has not undone this one.
     async fn set_rules(&self, name: &str, locations: &[ResultLocation]) -> anyhow::Result<()> {
         let bucket = self.bucket(name);
-        let mut pauses = self.pauses();
+        let mut pauses = self.backoff().build();
         loop {
             let Some(present) = self.retry(|| bucket.notifications()).await? else {
                 if buckets(locations).contains(name) {
@@ -113,17 +114,12 @@ impl Attachment<'_> {
 
     /// Even a denial is tried again, because a role's new rights take a moment to spread.
     async fn retry<T, F: Future<Output = Result<T, Error>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
-        let mut pauses = self.pauses();
-        loop {
-            match (call().await, pauses.next()) {
-                (Err(_), Some(pause)) => tokio::time::sleep(pause).await,
-                (answer, _) => return answer,
-            }
-        }
+        call.retry(self.backoff()).await
     }
 
-    fn pauses(&self) -> impl Iterator<Item = Duration> {
-        let growing = std::iter::successors(Some(FIRST_PAUSE), |pause| Some(LONGEST_PAUSE.min(*pause * 2)));
-        growing.take_while(|pause| Instant::now() + *pause < self.retry_until)
+    fn backoff(&self) -> ExponentialBuilder {
+        let time_left = self.retry_until.saturating_duration_since(Instant::now());
+        let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(LONGEST_PAUSE);
+        pauses.without_max_times().with_total_delay(Some(time_left))
     }
 }

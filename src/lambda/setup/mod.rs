@@ -10,10 +10,11 @@ use anyhow::{anyhow, bail};
 use aws_lambda_events::cloudformation::{
     CloudFormationCustomResourceResponse as Response, CloudFormationCustomResourceResponseStatus as Status,
 };
+use backon::{ExponentialBuilder, Retryable};
 use lambda_runtime::{Error, LambdaEvent, service_fn};
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use self::attach::Attachment;
 use self::parameters::Properties;
@@ -149,14 +150,8 @@ fn destination(settings: &Settings, properties: &Properties) -> anyhow::Result<D
 }
 
 async fn answer(http: &reqwest::Client, url: &str, response: &Response) -> Result<(), Error> {
-    let mut pauses = [1, 2].into_iter();
-    loop {
-        let sent = http.put(url).body(crate::to_json(response)).send().await;
-        match (sent.and_then(reqwest::Response::error_for_status), pauses.next()) {
-            (Ok(_), _) => return Ok(()),
-            (Err(_), Some(seconds)) => sleep(Duration::from_secs(seconds)).await,
-            // The URL is signed, so it stays out of the log.
-            (Err(error), None) => Err(format!("answering CloudFormation failed: {}", causes(&error.without_url())))?,
-        }
-    }
+    let put = || async { http.put(url).body(crate::to_json(response)).send().await?.error_for_status() };
+    let sent = put.retry(ExponentialBuilder::new().with_max_times(2)).await;
+    // The URL is signed, so it stays out of the log.
+    sent.map(drop).map_err(|error| format!("answering CloudFormation failed: {}", causes(&error.without_url())).into())
 }
