@@ -1303,7 +1303,8 @@ Resources:
           - Sid: ReadSettings
             Effect: Allow
             Action: cloudformation:DescribeStacks
-            Resource: !Ref AWS::StackId
+            Resource: !Sub
+              arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
 
   ResponderPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -1327,7 +1328,8 @@ Resources:
           - Sid: ReadSettings
             Effect: Allow
             Action: cloudformation:DescribeStacks
-            Resource: !Ref AWS::StackId
+            Resource: !Sub
+              arn:${AWS::Partition}:cloudformation:${AWS::Region}:${AWS::AccountId}:stack/${AWS::StackName}/*
 
   # ---- Health ----
 

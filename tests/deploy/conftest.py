@@ -38,6 +38,7 @@ def guarded(account):
     """One stack with every option on. Tests share it, and leave it working."""
     stack = Stack(account, "full").check_out()
     stack.s3.put_bucket_versioning(Bucket=stack.bucket, VersioningConfiguration={"Status": "Enabled"})
+    stack.s3.create_bucket(Bucket="lake")
     boundary = account.client("iam").create_policy(PolicyName="boundary", PolicyDocument=policy(allow("*")))
     stack.deploy(
         DataBuckets="lake, archive=444455556666",

@@ -115,6 +115,11 @@ class Stack:
         )
         return found["StackResourceDetail"]["PhysicalResourceId"]
 
+    def template(self):
+        """The resources as deployed, for the properties that ministack does not keep."""
+        cloudformation = self.account.client("cloudformation")
+        return cloudformation.get_template(StackName=self.name, TemplateStage="Processed")["TemplateBody"]["Resources"]
+
     def may(self, role, action, resource):
         results = self.account.client("iam").simulate_principal_policy(
             PolicySourceArn=f"arn:aws:iam::{ACCOUNT}:role/{self.resource(role + 'Role')}",

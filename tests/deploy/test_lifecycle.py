@@ -1,5 +1,7 @@
 """Creating, changing, upgrading and deleting the stack, and what each leaves on the buckets."""
 
+import json
+
 import pytest
 from botocore.exceptions import ClientError
 
@@ -32,7 +34,10 @@ def test_ten_locations_in_five_buckets_are_each_guarded_and_then_left_as_they_we
     for bucket in buckets:
         stack.undoes_a_forgery(stack.trusted_query(f"s3://{bucket}/risk/"))
 
-    stack.deploy(ResultLocations=f"s3://{stack.bucket}/risk/,s3://many-three/sales/")
+    stack.deploy(ResultLocations=f"s3://{stack.bucket}/risk/,s3://many-three/sales/", AlertOnDeniedWrites="true")
+    pattern = json.loads(account.client("events").describe_rule(Name=stack.resource("TrailRule"))["EventPattern"])
+    assert pattern["detail"]["errorCode"] == ["AccessDenied"]
+    assert pattern["detail"]["requestParameters"] == {"bucketName": [stack.bucket, "many-three"]}
     assert (stack.notifications("many-two"), account.subscribers(topic)) == (before["many-two"], [])
     assert len(account.client("cloudwatch").describe_alarms(AlarmNamePrefix="many-heartbeat")["MetricAlarms"]) == 2
     assert not stack.may("Guard", "s3:GetObject", "arn:aws:s3:::many-two/risk/id-manifest.csv")

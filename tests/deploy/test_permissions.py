@@ -53,11 +53,8 @@ def test_only_these_roles_may_write_in_the_vault(guarded, key, roles):
     assert {role for role in ROLES if guarded.may(role, "s3:PutObject", resource)} == roles
 
 
-def test_every_role_has_the_boundary(account, guarded):
-    """ministack does not keep a role's boundary, so this reads the template that it deployed."""
-    body = account.client("cloudformation").get_template(StackName=guarded.name, TemplateStage="Processed")
-    resources = body["TemplateBody"]["Resources"]
-    roles = {name: it["Properties"] for name, it in resources.items() if it["Type"] == "AWS::IAM::Role"}
+def test_every_role_has_the_boundary(guarded):
+    roles = {name: it["Properties"] for name, it in guarded.template().items() if it["Type"] == "AWS::IAM::Role"}
     assert set(roles) == {f"{role}Role" for role in ROLES}
     for role in roles.values():
         assert role["PermissionsBoundary"]["Fn::If"][1] == {"Ref": "PermissionsBoundary"}

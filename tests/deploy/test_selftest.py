@@ -56,6 +56,9 @@ def test_each_belief_holds_and_nothing_is_left(account, guarded):
     statements = [sql.split() for sql in account.athena.statements[start:]]
     assert [it[2] for it in statements if it[0] == "CREATE"] == [it[-1] for it in statements if it[0] == "DROP"]
     assert keys(guarded) == before
+    # The forgery is a test, so it stays out of the reports.
+    forged = re.search(r"the CTAS (\S+)", said)[1]
+    assert forged not in passes(guarded.cli("reports", "--json", "--verdict", "forged"))
 
 
 def test_a_denied_overwrite_shows_that_athenas_writes_are_told_apart(account, guarded):
