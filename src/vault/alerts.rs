@@ -23,8 +23,8 @@ use crate::model::object::ETag;
 use crate::model::uri::S3Uri;
 
 const MAX_BYTES: u64 = 1 << 20;
-/// One digest covers at most this many notes. The next one takes the rest.
-const MAX_NOTES: usize = 50_000;
+/// One digest covers about this many notes at most. The next one takes the rest.
+pub(crate) const MAX_NOTES: usize = 50_000;
 
 /// A value as the vault held it, to swap against. The default stands for a key that is free.
 #[derive(Clone, Debug, Default)]

@@ -13,7 +13,7 @@ use crate::aws::Publication;
 use crate::model::alert::{AlertDigest, HeldIncident};
 use crate::model::error::Error;
 use crate::render;
-use crate::vault::alerts::{DigestState, Note, NoteName, Rank};
+use crate::vault::alerts::{DigestState, MAX_NOTES, Note, NoteName, Rank};
 
 /// Longer than an invocation can last. A note of this age is in the vault, and a claim of this age was abandoned.
 const SETTLING_TIME: TimeDelta = TimeDelta::minutes(2);
@@ -38,8 +38,9 @@ impl Notifier {
         let after = last_note.unwrap_or_else(|| NoteName::start_of(now - MAX_LOOK_BACK));
         let names = self.vault.note_names(&after, now - SETTLING_TIME).await?;
         let Some(last_name) = names.last() else { return Ok(()) };
-        let has_tampering = names.iter().any(|name| name.rank != Rank::Other);
-        if !has_tampering && is_within(last_sent, MIN_GAP_WITHOUT_TAMPERING) {
+        // A listing that was cut short can have tampering behind it.
+        let may_have_tampering = names.iter().any(|name| name.rank != Rank::Other) || names.len() >= MAX_NOTES;
+        if !may_have_tampering && is_within(last_sent, MIN_GAP_WITHOUT_TAMPERING) {
             return Ok(());
         }
         let publication = self.digest_of(&names).await?;
