@@ -85,8 +85,8 @@ def test_a_bucketed_file_is_known_as_the_querys(world, statement, name):
     world.expect_forged(query.key, forge_unseen(world, query, lines(query.files[1:])), "omitted-file")
 
 
-def test_names_with_no_engine_id_are_judged_by_their_times(world):
-    query = world.query(EXTERNAL, into=SALES, names=["data_{uuid}.parquet"] * 2, ago=60)
+def test_another_engines_names_with_no_engine_id_are_judged_by_their_times(world):
+    query = world.query(EXTERNAL, into=SALES, names=["data_{uuid}.parquet"] * 2, ago=60, engine="DuckDB")
     world.write(SALES + "later.parquet", b"rows", ETL)
     world.write(SALES + "earlier.parquet", b"rows", ETL, at=query.submitted - 60)
     world.drain()
@@ -126,7 +126,8 @@ def test_a_well_named_file_planted_afterwards_cannot_get_athenas_manifest_remove
 
 def test_an_insert_lists_only_its_own_files(world):
     query = sealed(world, **TWO_PARTITIONS)
-    prefixes = {"s3://lake/" + call.request.query["prefix"] for call in calls(world, "ListObjectsV2")}
+    listings = [*calls(world, "ListObjectsV2"), *calls(world, "ListObjectVersions")]
+    prefixes = {f"s3://{call.bucket}/{call.request.query['prefix']}" for call in listings if call.bucket != "vault"}
     assert prefixes == {uri.rpartition("_")[0] for uri in query.files}
 
 

@@ -85,12 +85,17 @@ def objects(finding):
     )
 
 
+def on_the_day_of(alert, message):
+    """`digest` backdates its notes, which just after midnight would make a finding for yesterday."""
+    return message | {"from": alert["time"]}
+
+
 def test_one_finding_grows_with_its_incident_on_moto(world):
     deploy(world)
     queries = forge(world, 12)
     digest(world)
     messages = world.messages("alerts")
-    messages[-1]["from"] = messages[0]["time"]  # `digest` made it older, perhaps by a day's boundary
+    messages[-1] = on_the_day_of(messages[0], messages[-1])
     with moto() as (url, client):
         client("securityhub").enable_security_hub()
         for batch in (messages[:1], messages[1:], messages[-2:]):  # on a new instance each, and some twice
@@ -122,7 +127,8 @@ def test_long_hostile_keys_and_a_large_digest_keep_the_limits(world, hub):
     world.drain()
     message = digest(world)
     assert len(message["incidents"]) == 21
-    assert relay(world, hub, world.messages("alerts")[0], message) == 0
+    first = world.messages("alerts")[0]
+    assert relay(world, hub, first, on_the_day_of(first, message)) == 0
     assert len(world.cloud.findings) == 21
 
 
