@@ -15,7 +15,7 @@ release-cli:
 package: .tools/uv/bin/uv ## Package binaries that are built already (CLIS="PLATFORM=FILE …", DIST, RELEASE)
 	mk/package.sh $(RELEASE) $(DIST) $(CLIS)
 
-ci: lint test test-core test-install test-policy test-conformance test-deploy test-examples ## Everything that CI runs
+ci: lint test test-core test-install test-policy test-conformance test-deploy test-examples test-dbt ## Everything that CI runs
 
 lint: lint-licences
 

@@ -5,6 +5,8 @@ pub(crate) mod bucket;
 #[cfg(feature = "lambda")]
 pub(crate) mod event_topics;
 #[cfg(feature = "cli")]
+pub(crate) mod glue;
+#[cfg(feature = "cli")]
 pub(crate) mod health;
 pub(crate) mod queries;
 pub(crate) mod range;
@@ -17,6 +19,8 @@ pub(crate) mod secrets;
 pub(crate) mod security_hub;
 #[cfg(feature = "cli")]
 pub(crate) mod selftest;
+#[cfg(feature = "aws")]
+mod signed;
 #[cfg(feature = "cli")]
 pub(crate) mod stack;
 #[cfg(feature = "aws")]
@@ -36,6 +40,7 @@ use crate::model::error::Error;
 use crate::model::object::{Digest, ETag, Encryption, Listed, Object};
 use crate::model::principal::PrincipalType;
 use crate::model::query::{Execution, QueryId};
+use crate::model::table::{Storage, TableName};
 use crate::model::uri::S3Uri;
 
 #[derive(Clone)]
@@ -153,6 +158,12 @@ pub(crate) trait Athena: Send + Sync {
     async fn execution(&self, id: &QueryId) -> Result<Option<Execution>, Error>;
     /// One answer for each id, in order.
     async fn executions(&self, ids: &[QueryId]) -> Result<Vec<Result<Option<Execution>, Error>>, Error>;
+}
+
+/// The Glue Data Catalog.
+#[async_trait]
+pub(crate) trait Catalog: Send + Sync {
+    async fn storage(&self, table: &TableName) -> Result<Storage, Error>;
 }
 
 #[async_trait]

@@ -44,8 +44,9 @@ impl PacedAthena {
         tokio::time::timeout(limit, self.athena.executions(ids)).await.ok()
     }
 
-    /// A batch for a caller that can wait. It backs off while Athena throttles, since someone else then needs the
-    /// quota more. It asks singly about each query that the batch left out, since a batch does not always say why.
+    /// A batch for a caller that can wait. It backs off for a few seconds while Athena throttles, since someone else
+    /// then needs the quota more.
+    /// It asks singly about each query that the batch left out, since a batch does not always say why.
     pub(crate) async fn describe(&self, ids: &[QueryId]) -> Result<Vec<Description>, Error> {
         if ids.is_empty() {
             return Ok(Vec::new());
@@ -54,7 +55,7 @@ impl PacedAthena {
             self.batches.wait().await;
             self.athena.executions(ids).await
         };
-        let backoff = ExponentialBuilder::new().with_factor(4.0).with_max_times(3);
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(3);
         let mut descriptions = ask.retry(backoff).when(Error::is_transient).await?;
         for (id, description) in ids.iter().zip(&mut descriptions).filter(|(_, description)| description.is_err()) {
             self.single_calls.wait().await;

@@ -37,9 +37,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Say whether a query's result can be trusted, and list its files
+    /// Say whether a query's result, a folder or a table can be trusted, and list its files
     Verify(verify::Args),
-    /// Verify the manifests that are already in a bucket; needs no deployment
+    /// Verify the manifests and SELECT results that are already in a bucket; needs no deployment
     Scan(scan::Args),
     /// Find the account's Athena settings and write samconfig.toml
     Init(init::Args),

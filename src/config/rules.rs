@@ -4,6 +4,7 @@ use super::{
     BadSetting, DATA_LOCATIONS, DataLocation, ListMatch, Principals, Settings, WATCH, WORKGROUPS, WRITERS, location,
     unset, workgroup,
 };
+use crate::model::error::Error;
 use crate::model::principal::Requester;
 use crate::model::uri::S3Uri;
 
@@ -54,6 +55,10 @@ impl Rules {
 
     pub(crate) fn watches(&self, uri: &S3Uri) -> bool {
         self.watch.is_empty() || self.watch.iter().any(|prefix| prefix.holds(uri))
+    }
+
+    pub(crate) fn must_watch(&self, uri: &S3Uri) -> Result<(), Error> {
+        if self.watches(uri) { Ok(()) } else { Err(Error::Permanent(format!("{uri} is outside {WATCH}"))) }
     }
 
     /// Nothing outside this is ever contacted, whatever a manifest or a query names.

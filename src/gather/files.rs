@@ -95,7 +95,11 @@ async fn receipts(
     vault.receipts_of_files(&files, at_hand).await
 }
 
-async fn metadata_writes(sources: &Sources, facts: &Facts, rules: &Rules) -> Result<Option<Vec<Write>>, Error> {
+pub(super) async fn metadata_writes(
+    sources: &Sources,
+    facts: &Facts,
+    rules: &Rules,
+) -> Result<Option<Vec<Write>>, Error> {
     match keys::metadata_of(&facts.record.uri).filter(|_| origin::needs_metadata(facts.history(rules))) {
         Some(metadata) => writes_of(sources, &metadata).await.map(Some),
         None => Ok(None),

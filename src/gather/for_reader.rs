@@ -107,7 +107,7 @@ fn files_engine_id(facts: &Facts) -> Option<EngineId> {
     own_engine_ids(manifest, query).first().copied()
 }
 
-async fn touched(sources: &Sources, engine: Option<EngineId>) -> Result<Option<EngineId>, Error> {
+pub(super) async fn touched(sources: &Sources, engine: Option<EngineId>) -> Result<Option<EngineId>, Error> {
     match engine.zip(sources.vault.as_ref()) {
         Some((engine, vault)) => Ok(vault.is_touched(engine).await?.then_some(engine)),
         None => Ok(None),
@@ -150,19 +150,35 @@ async fn history_of(sources: &Sources, uri: &S3Uri) -> Result<KeyHistory, Error>
 }
 
 async fn versions_of(sources: &Sources, uri: &S3Uri) -> Result<KeyVersions, Error> {
-    let mut rest = Some(KeyRange { until: Some(uri.clone()), ..KeyRange::whole(uri.clone(), Depth::Versions) });
-    let (mut key, mut rows) = (KeyVersions::default(), 0);
+    Ok(versions_beside(sources, uri, None).await?.0)
+}
+
+/// The versions of a result, and those of its `.metadata` if that is given. The two sort together, so one listing does.
+pub(super) async fn versions_beside(
+    sources: &Sources,
+    uri: &S3Uri,
+    metadata: Option<&S3Uri>,
+) -> Result<(KeyVersions, KeyVersions), Error> {
+    let last = metadata.unwrap_or(uri);
+    let in_common: String =
+        uri.key().chars().zip(last.key().chars()).map_while(|(a, b)| (a == b).then_some(a)).collect();
+    let whole = KeyRange::whole(S3Uri::new(uri.bucket(), &in_common), Depth::Versions);
+    let mut rest = Some(KeyRange { until: Some(uri.max(last).clone()), ..whole });
+    let (mut versions, mut delete_markers) = (Vec::new(), Vec::new());
     while let Some(range) = rest {
         let page;
         (page, rest) = range.next_page(&*sources.cloud.store).await?;
-        rows += page.files.len() + page.delete_markers.len();
-        if rows > MAX_VERSIONS {
+        versions.extend(page.files);
+        delete_markers.extend(page.delete_markers);
+        if versions.len() + delete_markers.len() > MAX_VERSIONS {
             return Err(Error::Permanent(format!("{uri} has more than {MAX_VERSIONS} versions, the limit")));
         }
-        key.has_delete_marker |= !page.delete_markers.is_empty();
-        key.versions.extend(page.files);
     }
-    Ok(key)
+    let mut of_key = |key: &S3Uri| KeyVersions {
+        versions: versions.extract_if(.., |version| version.uri == *key).collect(),
+        has_delete_marker: delete_markers.contains(key),
+    };
+    Ok((of_key(uri), metadata.map(of_key).unwrap_or_default()))
 }
 
 /// A policy that cannot be read locks nothing, and the reader then waits for the guard as usual.

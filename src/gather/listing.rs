@@ -108,7 +108,7 @@ impl Lister {
     }
 
     /// Each page is a task of its own, so that its XML is parsed on whichever core is free.
-    fn page(&self, range: KeyRange) -> Task<Page> {
+    pub(super) fn page(&self, range: KeyRange) -> Task<Page> {
         let (store, connections) = (self.store.clone(), self.connections.clone());
         Task::start(async move {
             let _connection = connections.acquire().await;

@@ -63,9 +63,7 @@ pub(super) async fn read<'a>(sources: &'a Sources, request: ManifestRequest<'_>)
         memory.shrink_to(needed);
         facts.foreign_owner = owned.and_then(|owned| owned.foreign_owner);
         if facts.iam_error.is_none() {
-            let is_unknown = |requester: &Requester| rules.list_match(requester, uri) == ListMatch::Unknown;
-            let earlier = facts.record.writes.iter_mut().filter(|write| write.requester().is_some_and(is_unknown));
-            facts.iam_error = identify(sources, rules, uri, earlier).await;
+            facts.iam_error = identify_earlier_writers(sources, rules, &mut facts.record).await;
         }
         let body = facts.object().and_then(|object| object.body.clone());
         facts.manifest = keys::query_id(uri).and(body).and_then(Manifest::parse);
@@ -100,6 +98,13 @@ pub(super) async fn identify(
         lookups.push(sources.directory.identify(requester, |requester| rules.list_match(requester, uri)));
     }
     join_all(lookups).await.into_iter().find_map(Result::err)
+}
+
+/// The same for the writers on record whom an allow-list cannot place yet.
+pub(super) async fn identify_earlier_writers(sources: &Sources, rules: &Rules, record: &mut Record) -> Option<Error> {
+    let Record { uri, writes, .. } = record;
+    let is_unknown = |requester: &Requester| rules.list_match(requester, uri) == ListMatch::Unknown;
+    identify(sources, rules, uri, writes.iter_mut().filter(|write| write.requester().is_some_and(is_unknown))).await
 }
 
 /// How many bytes of manifest, in place and sealed, it takes to judge these facts.

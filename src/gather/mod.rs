@@ -6,6 +6,7 @@
 mod budget;
 mod directory;
 mod files;
+pub(crate) mod folder;
 mod for_guard;
 mod for_reader;
 mod listing;

@@ -6,10 +6,12 @@
 use chrono::TimeDelta;
 
 use super::checks::{self, origin};
+use super::proof::FileProofs;
 use super::{Facts, History, forgery, no_result, own_query, proof};
 use crate::Time;
 use crate::config::{Rules, VAULT, WRITERS};
 use crate::model::check::Check;
+use crate::model::error::Error;
 use crate::model::finding::Findings;
 use crate::model::keys;
 use crate::model::object::{DataFile, ETag, KeyVersions, Object};
@@ -49,6 +51,14 @@ pub(crate) struct Reader<'a> {
 pub(crate) struct Answer {
     pub report: Report,
     pub awaits: Awaits,
+}
+
+impl Answer {
+    /// `report` is the refusal that names the error.
+    pub(crate) fn of_error(report: Report, error: &Error) -> Self {
+        let awaits = if error.is_transient() { Awaits::Time } else { Awaits::Nothing };
+        Self { report: Report { retryable: error.is_transient(), ..report }, awaits }
+    }
 }
 
 /// What could still change an answer.
@@ -132,6 +142,16 @@ fn who_wrote_it(facts: &Facts, history: History, write: &Write, query: &Query, r
     if !is_select_result && !facts.is_intact() {
         return Err(without_a_seal(facts, write, reader));
     }
+    writers_are_proven(facts, proof::of_result(facts, history).as_ref(), query, reader)
+}
+
+/// The same for a result whose original is on record. `proofs` are those of its files, if it has any.
+pub(super) fn writers_are_proven(
+    facts: &Facts,
+    proofs: Option<&FileProofs>,
+    query: &Query,
+    reader: Reader,
+) -> Result<bool, Doubt> {
     let is_in_place = |etag: &ETag| facts.object().is_some_and(|object| object.etag == *etag);
     every_early_version_is_known(
         &facts.versions,
@@ -140,7 +160,7 @@ fn who_wrote_it(facts: &Facts, history: History, write: &Write, query: &Query, r
         reader,
     )?;
     let metadata_is_proven = metadata_is_proven(facts, query, reader)?;
-    let Some(proofs) = proof::of_result(facts, history) else { return Ok(metadata_is_proven) };
+    let Some(proofs) = proofs else { return Ok(metadata_is_proven) };
 
     if proofs.awaiting_receipts.count > 0 {
         let files = format!("no event has said yet who wrote {} of its files", proofs.awaiting_receipts.count);

@@ -1,11 +1,13 @@
 //! From facts to verdicts. Nothing here knows of AWS, a runtime or a clock.
 //!
-//! `decision.rs` is the guard's judgement and `answer.rs` a reader's. Both stand on the same `checks/`.
+//! `decision.rs` is the guard's judgement and `answer.rs` a reader's, or `folder/` for a whole table. All stand on the
+//! same `checks/`.
 
 mod answer;
 pub(crate) mod checks;
 mod decision;
 mod facts;
+pub(crate) mod folder;
 mod forgery;
 mod history;
 mod intent;

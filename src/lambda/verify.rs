@@ -9,22 +9,31 @@ use tracing::Instrument;
 
 use super::telemetry::Telemetry;
 use super::{WARM_UP, cloud, memory_budget, time_left};
+use crate::Time;
 use crate::config::{self, Rules, Settings};
 use crate::gather::Sources;
 use crate::judge::ReaderOptions;
 use crate::model::principal::{PrincipalId, Requester};
 use crate::model::report::Report;
-use crate::verify::{DEFAULT_WAIT, GRACE, Reply, Status, Target, Verifier};
+use crate::verify::{
+    DEFAULT_WAIT, FolderOptions, FolderTarget, FolderVerifier, GRACE, MAX_FILES, Reply, Status, Target, Verifier,
+};
 
 /// A state of Step Functions holds 256 KiB.
 const MAX_ANSWER_BYTES: usize = 200 << 10;
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
+/// About what one file of a folder takes in memory, with room for a long key.
+const BYTES_A_FILE: u64 = 1024;
 
 /// A misspelt `writers` must not pass for no demand at all.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Input {
-    query_id: String,
+    query_id: Option<String>,
+    /// `s3://bucket/folder/`, in place of `query_id`.
+    folder: Option<String>,
+    /// In a folder, files from before this time are taken as they are.
+    since: Option<Time>,
     wait: Option<f64>,
     writers: Option<Vec<String>>,
     workgroups: Option<Vec<String>>,
@@ -38,13 +47,15 @@ struct Function {
     sources: Sources,
     deployed: Rules,
     telemetry: Telemetry,
+    max_files: usize,
 }
 
 pub(super) async fn serve(settings: &Settings) -> Result<(), Error> {
     let (deployed, vault) = (Rules::deployed(settings)?, settings.required(config::VAULT, config::bucket)?);
     let sources = Sources::new(cloud(settings).await?, Some(&vault), memory_budget(settings));
     let _ = tokio::time::timeout(WARM_UP, sources.warm_up(&deployed)).await;
-    let function = Function { sources, deployed, telemetry: Telemetry::new(settings) };
+    let max_files = MAX_FILES.min((memory_budget(settings) / BYTES_A_FILE) as usize);
+    let function = Function { sources, deployed, max_files, telemetry: Telemetry::new(settings) };
     lambda_runtime::run(service_fn(|event| function.handle(event))).await
 }
 
@@ -52,7 +63,6 @@ impl Function {
     async fn handle(&self, event: LambdaEvent<Box<RawValue>>) -> Result<Report, Diagnostic> {
         let mut json = serde_json::Deserializer::from_str(event.payload.get());
         let input: Input = serde_path_to_error::deserialize(&mut json).map_err(invalid)?;
-        let target: Target = input.query_id.parse().map_err(invalid)?;
         let rules = narrowed(&self.deployed, &input)?;
         let wait = input.wait.map_or(Ok(DEFAULT_WAIT), Duration::try_from_secs_f64);
         let wait = wait.map_err(|_| invalid("wait must be 0 or more seconds"))?;
@@ -62,23 +72,65 @@ impl Function {
             own_query: input.own_query.as_deref().map(own_identity).transpose()?,
             ..ReaderOptions::default()
         };
-        let verify = async |options| {
+        let verifier = |options| {
             let wait = wait.min(time_left(&event.context).saturating_sub(GRACE + TIME_TO_ANSWER));
-            let span = tracing::debug_span!("verify", target = target.to_string());
-            Verifier::new(&self.sources, &rules, options, wait).verify(&target).instrument(span).await
+            Verifier::new(&self.sources, &rules, options, wait)
         };
-
-        let mut reply = verify(options.clone()).await;
-        if is_too_long(&reply.report) && reply.report.seal.is_none() && options.own_query.is_some() {
-            reply = verify(ReaderOptions { needs_seal: true, ..options }).await;
-        }
-        // The seal's file list stands in for one that is too long. With no seal, the answer is the only list there is.
-        if is_too_long(&reply.report) && reply.report.seal.is_some() {
-            reply.report.files = None;
-        }
+        let mut reply = match (&input.query_id, &input.folder) {
+            (Some(id), None) if input.since.is_none() => {
+                verify_result(&id.parse().map_err(invalid)?, options, verifier).await
+            }
+            (None, Some(folder)) if input.own_query.is_none() => {
+                self.verify_folder(folder, input.since, &verifier(options)).await?
+            }
+            _ => {
+                return Err(invalid("give either query_id, which may have own_query, or folder, which may have since"));
+            }
+        };
         self.telemetry.record_answer(&mut reply);
         into_result(reply)
     }
+
+    async fn verify_folder(
+        &self,
+        folder: &str,
+        since: Option<Time>,
+        verifier: &Verifier<'_>,
+    ) -> Result<Reply, Diagnostic> {
+        let target =
+            FolderTarget::folder(folder).ok_or_else(|| invalid("folder must start with s3:// and end in /"))?;
+        if since.is_some_and(|since| since > self.sources.now()) {
+            return Err(invalid("since is in the future, so no file would be checked"));
+        }
+        let options = FolderOptions { since, max_files: self.max_files, ..FolderOptions::default() };
+        let span = tracing::debug_span!("verify", target = target.to_string());
+        let mut reply = FolderVerifier::new(verifier, options).verify(&target).instrument(span).await;
+        // The verdict is still of use to a caller that goes on to query the table.
+        if is_too_long(&reply.report) {
+            reply.report.files = None;
+        }
+        Ok(reply)
+    }
+}
+
+async fn verify_result<'a>(
+    target: &Target,
+    options: ReaderOptions,
+    verifier: impl Fn(ReaderOptions) -> Verifier<'a>,
+) -> Reply {
+    let verify = async |options| {
+        let span = tracing::debug_span!("verify", target = target.to_string());
+        verifier(options).verify(target).instrument(span).await
+    };
+    let mut reply = verify(options.clone()).await;
+    if is_too_long(&reply.report) && reply.report.seal.is_none() && options.own_query.is_some() {
+        reply = verify(ReaderOptions { needs_seal: true, ..options }).await;
+    }
+    // The seal's file list stands in for one that is too long. With no seal, the answer is the only list there is.
+    if is_too_long(&reply.report) && reply.report.seal.is_some() {
+        reply.report.files = None;
+    }
+    reply
 }
 
 fn into_result(Reply { report, status }: Reply) -> Result<Report, Diagnostic> {

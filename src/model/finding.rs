@@ -41,6 +41,15 @@ impl Tally {
         }
     }
 
+    pub(crate) fn sum<'a>(tallies: impl Iterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::default();
+        for tally in tallies {
+            sum.count += tally.count;
+            sum.examples.extend(tally.examples.iter().take(MAX_EXAMPLES - sum.examples.len()).cloned());
+        }
+        sum
+    }
+
     /// `1 file is` or `2 files are`.
     pub(crate) fn files_are(&self) -> String {
         counted(self.count, "file is", "files are")

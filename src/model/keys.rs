@@ -110,7 +110,11 @@ pub(crate) fn prefix_of_its_query(file: &str) -> &str {
 
 /// Whether Athena passes over a file or folder of this name when it reads a table. An empty name is a folder's marker.
 pub(crate) fn is_hidden(name: &str) -> bool {
-    name.is_empty() || name.starts_with(['_', '.']) || name.ends_with("$folder$")
+    name.is_empty() || starts_as_hidden(name) || name.ends_with("$folder$")
+}
+
+pub(crate) fn starts_as_hidden(name: &str) -> bool {
+    name.starts_with(['_', '.'])
 }
 
 /// Whether a file of this name is hidden, or is one that Athena puts in a result location for another purpose.

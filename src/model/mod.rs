@@ -17,6 +17,7 @@ pub(crate) mod query;
 pub(crate) mod receipt;
 pub(crate) mod record;
 pub(crate) mod report;
+pub(crate) mod table;
 pub(crate) mod text;
 pub(crate) mod uri;
 pub(crate) mod version_lock;

@@ -96,6 +96,9 @@ pub(crate) struct Report {
     pub seal: Option<SealLinks>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<Vec<DataFile>>,
+    /// From `verify`, for a folder or a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<FolderSummary>,
     /// The guard found this object in place, and someone else replaced or deleted it before the guard was seen to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub superseded: bool,
@@ -144,6 +147,19 @@ impl From<&Query> for QuerySummary {
     }
 }
 
+/// The counts are 0 if the folder could not be judged.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FolderSummary {
+    /// Hidden files are left out.
+    pub files: usize,
+    /// The queries whose seals list those files.
+    pub queries: usize,
+    /// The files from before `--since`, which were taken as they are.
+    pub older_files: usize,
+    /// The table's rows are not the files of its folders, as with Iceberg or a view.
+    pub not_covered: bool,
+}
+
 /// Where a trusted manifest's immutable copy and file list are. Step Functions wants bucket and key apart.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SealLinks {
@@ -180,6 +196,7 @@ impl Report {
             exposed_seconds: None,
             seal: None,
             files: None,
+            folder: None,
             superseded: false,
             retryable: false,
             no_manifest: false,
@@ -205,6 +222,7 @@ impl Report {
     /// Sets the id. Call it again after any change to the verdict, the action or the checks.
     pub(crate) fn identify(&mut self, write: Option<&Sequencer>) {
         let subject = self.uri().map(|uri| uri.to_string()).or_else(|| self.query.id.as_ref().map(QueryId::to_string));
+        let subject = subject.or_else(|| self.query.table.clone());
         let (write, checks) = (write.map_or("", Sequencer::as_str), self.checks().join(","));
         let identity = format!("{write}\n{}\n{}\n{checks}\n{}", self.verdict, self.action, subject.unwrap_or_default());
         self.id = Digest::of(identity).as_str()[..16].to_owned();

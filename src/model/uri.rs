@@ -99,6 +99,12 @@ impl TryFrom<String> for S3Uri {
     }
 }
 
+impl From<S3Uri> for String {
+    fn from(uri: S3Uri) -> Self {
+        uri.0
+    }
+}
+
 impl AsRef<str> for S3Uri {
     fn as_ref(&self) -> &str {
         &self.0

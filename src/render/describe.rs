@@ -36,7 +36,7 @@ impl Summary {
             None
         };
         let mut summary = Self { next, ..Self::of(report, links) };
-        if let (Verdict::Trusted, Some(table)) = (report.verdict, &report.query.table) {
+        if let (Verdict::Trusted, Some(table), None) = (report.verdict, &report.query.table, &report.folder) {
             let scope =
                 format!("scope: this vouches for the query's files, not for table {table}; verify --table checks that");
             summary.notes.push(line(&scope));
@@ -84,10 +84,10 @@ impl Summary {
     }
 }
 
-/// The object that a report is about or, if there is none, the query.
+/// The object that a report is about or, if there is none, the query or the table.
 pub(crate) fn subject(report: &Report) -> String {
     let query = || report.query.id.as_ref().map(ToString::to_string);
-    report.uri().map(|uri| uri.to_string()).or_else(query).unwrap_or_default()
+    report.uri().map(|uri| uri.to_string()).or_else(query).or_else(|| report.query.table.clone()).unwrap_or_default()
 }
 
 /// All that a pager shows: the verdict, the outcome, the checks, the principal and the object.

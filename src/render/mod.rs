@@ -5,6 +5,7 @@
 pub(crate) mod asff;
 mod describe;
 mod digest;
+mod folder;
 mod message;
 mod publication;
 #[cfg(test)]
@@ -164,5 +165,8 @@ pub(crate) fn text(report: &Report, links: &Links) -> String {
 
 /// The same for an answer of `verify`, which is not stored, so that `show` cannot find it by its id.
 pub(crate) fn answer(report: &Report, links: &Links) -> String {
-    Summary::of_answer(report, links).to_string()
+    match &report.folder {
+        Some(folder) => Summary::of_folder(report, folder, links).to_string(),
+        None => Summary::of_answer(report, links).to_string(),
+    }
 }

@@ -19,12 +19,15 @@ use chrono::NaiveDate;
 pub(crate) use self::evidence::Evidence;
 pub(crate) use self::receipts::FirstReceipts;
 pub(crate) use self::records::Stored;
-use crate::aws::{Outcome, Put, Store};
+use crate::aws::range::KeyRange;
+use crate::aws::{Depth, Outcome, Put, Store};
 use crate::model::error::Error;
 use crate::model::keys;
 use crate::model::query::QueryId;
 use crate::model::report::{Report, Verdict};
 use crate::model::uri::S3Uri;
+
+const FULL_PAGE: usize = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Vault {
@@ -67,6 +70,17 @@ impl Vault {
 
     pub(crate) fn heartbeat_uri(&self, nonce: &str) -> S3Uri {
         self.root.join(&format!("heartbeats/{nonce}"))
+    }
+
+    /// The keys of a folder that holds a few. A page can be short or empty, so this reads on, up to a full page's worth.
+    async fn first_keys(&self, folder: &S3Uri) -> Result<Vec<S3Uri>, Error> {
+        let (mut rest, mut keys) = (Some(KeyRange::whole(folder.clone(), Depth::All)), Vec::new());
+        while let Some(range) = rest.take_if(|_| keys.len() < FULL_PAGE) {
+            let page;
+            (page, rest) = range.next_page(&*self.store).await?;
+            keys.extend(page.files.into_iter().map(|file| file.uri));
+        }
+        Ok(keys)
     }
 
     /// Writes an object that never changes. If the key is taken, it already holds the same.

@@ -149,6 +149,12 @@ impl Vault {
         self.store.exists(&self.deletion_uri(manifest)).await
     }
 
+    pub(crate) async fn has_touched_marks(&self) -> Result<bool, Error> {
+        let folder = self.root.join("touched/");
+        let page = self.store.list(&folder, &Cursor::Few(folder.key().to_owned(), 1), Depth::All).await?;
+        Ok(!page.files.is_empty() || page.next.is_some())
+    }
+
     /// Before there were receipts, `touched/<engine id>` noted that an unlisted principal wrote a file with that id.
     pub(crate) async fn is_touched(&self, engine: EngineId) -> Result<bool, Error> {
         Ok(self.store.get(&self.root.join(&format!("touched/{}", engine.as_str())), 0).await?.is_some())

@@ -1,7 +1,7 @@
 //! `records/<query id>/<hash of the manifest's URI>`.
 
 use super::{Vault, until_not_raced};
-use crate::aws::{Cursor, Depth, Outcome, Put};
+use crate::aws::{Outcome, Put};
 use crate::model::error::Error;
 use crate::model::object::{Digest, ETag};
 use crate::model::query::{Query, QueryId};
@@ -38,8 +38,7 @@ impl Vault {
 
     /// Where the records of the keys named after a query are: its own, and any copies elsewhere.
     pub(crate) async fn record_uris(&self, id: &QueryId) -> Result<Vec<S3Uri>, Error> {
-        let page = self.store.list(&self.root.join(&format!("records/{id}/")), &Cursor::Start, Depth::All).await?;
-        Ok(page.files.into_iter().map(|file| file.uri).collect())
+        self.first_keys(&self.root.join(&format!("records/{id}/"))).await
     }
 
     pub(crate) async fn record_at(&self, uri: &S3Uri) -> Result<Option<Record>, Error> {

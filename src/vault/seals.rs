@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use futures_util::try_join;
 
 use super::Vault;
-use crate::aws::{Cursor, Depth, Put};
+use crate::aws::Put;
 use crate::model::error::Error;
 use crate::model::manifest::{self, Manifest};
 use crate::model::object::{DataFile, Digest};
@@ -61,8 +61,8 @@ impl Vault {
     /// Where the records are that may hold a seal of files with this engine id.
     pub(crate) async fn record_uris_of_engine(&self, engine: EngineId) -> Result<Vec<S3Uri>, Error> {
         let folder = self.engine_folder(engine);
-        let page = self.store.list(&folder, &Cursor::Start, Depth::All).await?;
-        let names = page.files.iter().filter_map(|file| file.uri.key().strip_prefix(folder.key()));
+        let entries = self.first_keys(&folder).await?;
+        let names = entries.iter().filter_map(|entry| entry.key().strip_prefix(folder.key()));
         Ok(names.map(|name| self.root.join(&format!("records/{name}"))).collect())
     }
 

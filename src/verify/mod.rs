@@ -2,6 +2,7 @@
 //!
 //! `Verifier::verify` repeats one attempt, until nothing more can change its answer or the reader's wait is over.
 
+mod folder;
 mod many;
 mod queries;
 pub(crate) mod scan;
@@ -13,10 +14,11 @@ use std::time::Duration;
 use futures_util::try_join;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
+pub(crate) use self::folder::{FolderOptions, FolderTarget, FolderVerifier, MAX_FILES};
 use self::queries::QueryFinder;
 pub(crate) use self::status::{Reply, Status};
 pub(crate) use self::target::Target;
-use crate::config::{Rules, WATCH};
+use crate::config::Rules;
 use crate::gather::{self, ReaderRequest, Sources};
 use crate::judge::checks::{self, origin};
 use crate::judge::{self, Answer, Awaits, Reader, ReaderOptions};
@@ -86,8 +88,8 @@ impl<'a> Verifier<'a> {
             if awaits == Awaits::Nothing || Instant::now() >= self.deadline {
                 return Reply::new(report, error.as_ref(), &self.options);
             }
-            // An answer is most likely to come soon. And a large result is not listed more than half of the time.
-            let pause = (start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            // A large result is not listed more than half of the time.
+            let pause = pause_after(start);
             match (awaits, &known.record) {
                 (Awaits::Record, Some(seen)) => {
                     let latest = self.deadline.min(Instant::now() + ATTEMPT_AT_LEAST_EVERY);
@@ -114,7 +116,7 @@ impl<'a> Verifier<'a> {
                 None => return Ok(judge::answer_without_a_key(query, self.reader(&self.options))),
             },
         };
-        self.must_be_watched(uri)?;
+        self.rules.must_watch(uri)?;
         match asked.as_ref().filter(|query| query.reused_a_result()) {
             Some(query) if query.result() == Some(uri) => self.judge_reused(target, query, uri, known).await,
             _ => self.judge(uri, asked.as_ref(), self.options.clone(), known).await,
@@ -187,10 +189,6 @@ impl<'a> Verifier<'a> {
             .filter(|uri| query.kind != StatementKind::NoResult || query.manifest.is_some() || self.rules.watches(uri))
     }
 
-    fn must_be_watched(&self, uri: &S3Uri) -> Result<(), Error> {
-        if self.rules.watches(uri) { Ok(()) } else { Err(Error::Permanent(format!("{uri} is outside {WATCH}"))) }
-    }
-
     /// Polls the record alone, since a whole attempt would list every file each time.
     async fn until_the_record_changes(&self, seen: &Record, pause: Duration) {
         let Some(vault) = &self.sources.vault else { return };
@@ -204,7 +202,7 @@ impl<'a> Verifier<'a> {
     }
 
     fn still_running(&self, target: &Target, Running { result, workgroup, state }: Running) -> Result<Answer, Error> {
-        result.iter().filter(|uri| keys::is_manifest(uri)).try_for_each(|uri| self.must_be_watched(uri))?;
+        result.iter().filter(|uri| keys::is_manifest(uri)).try_for_each(|uri| self.rules.must_watch(uri))?;
         let findings = Findings::default().with_gap("running", format!("the query is still {state}"));
         let mut report = Report { retryable: true, ..self.refusal(target, None, findings).report };
         (report.query.workgroup, report.query.state) = (Some(workgroup), Some(state));
@@ -214,8 +212,7 @@ impl<'a> Verifier<'a> {
     fn unanswered(&self, target: &Target, known: &Known, error: &Error) -> Answer {
         let query = known.query.as_ref().and_then(Option::as_ref);
         let Answer { report, .. } = self.refusal(target, query, Findings::default().with_error(error));
-        let awaits = if error.is_transient() { Awaits::Time } else { Awaits::Nothing };
-        Answer { report: Report { retryable: error.is_transient(), ..report }, awaits }
+        Answer::of_error(report, error)
     }
 
     fn refusal(&self, target: &Target, query: Option<&Query>, findings: Findings) -> Answer {
@@ -232,6 +229,11 @@ impl<'a> Verifier<'a> {
     fn reader<'r>(&'r self, options: &'r ReaderOptions) -> Reader<'r> {
         Reader { rules: self.rules, options, has_vault: self.sources.vault.is_some(), now: self.sources.now() }
     }
+}
+
+/// An answer is most likely to come soon, so the pause grows with the wait so far.
+fn pause_after(start: Instant) -> Duration {
+    (start.elapsed() / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)
 }
 
 fn no_answer() -> Error {

@@ -30,14 +30,18 @@ pub(crate) struct NotATarget(String);
 impl FromStr for Target {
     type Err = NotATarget;
 
-    /// Takes the quotes that `jq` and the AWS CLI leave round an id.
     fn from_str(text: &str) -> Result<Self, NotATarget> {
-        let bare = text.trim_matches(|it: char| it.is_whitespace() || ['"', '\u{feff}'].contains(&it));
+        let bare = unquoted(text);
         let query = QueryId::parse(&bare.to_lowercase()).map(Self::Query);
         let result =
             || S3Uri::parse(bare).filter(|uri| keys::is_manifest(uri) || keys::is_select_result(uri)).map(Self::Result);
         query.or_else(result).ok_or_else(|| NotATarget(crate::model::text::clip(text, 200)))
     }
+}
+
+/// Drops the quotes that `jq` and the AWS CLI leave round a value.
+pub(super) fn unquoted(text: &str) -> &str {
+    text.trim_matches(|it: char| it.is_whitespace() || ['"', '\u{feff}'].contains(&it))
 }
 
 impl fmt::Display for Target {

@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from standin import s3
-from standin.cloud import json_response
+from standin.cloud import json_response, outage
 from standin.posture import Account, workgroup
 from standin.scenes import EVIL, EXTERNAL, sealed
 from standin.world import ANALYST, ETL, engine_id, lines
@@ -143,3 +143,50 @@ def test_a_hostile_key_stays_text(newcomer):
         done = newcomer.cli("scan", "s3://results/athena/", *flags)
         assert done.returncode == 1
         assert not {"\x1b", "\x9b"} & set(done.stdout)
+
+
+def test_a_manifest_is_found_among_many_files_in_a_folder_named_like_a_partition(newcomer):
+    queries = []
+    for day, files in (("2027-01-01", 1200), ("2027-01-02", 3)):
+        folder = f"athena/exports/dt={day}/"
+        sql, names = f"UNLOAD (SELECT 1) TO 's3://results/{folder}'", ["{engine}_{uuid}"] * files
+        queries.append(
+            newcomer.query(sql, kind="UNLOAD", into=f"s3://results/{folder}", folder=folder, names=names, ago=DAY)
+        )
+    reports, _ = scan(newcomer, "s3://results/athena/", status=0)
+    assert {key: report["verdict"] for key, report in reports.items()} == {query.key: "trusted" for query in queries}
+
+
+def test_a_prefix_that_holds_nothing_is_no_clean_bill(newcomer):
+    newcomer.query(ago=DAY)
+    done = newcomer.cli("scan", "s3://results/athnea/")
+    assert done.returncode == 2 and "s3://results/athnea/" in done.stderr
+
+
+def test_writers_cannot_be_demanded_without_a_vault(newcomer):
+    newcomer.query(ago=DAY, by=ANALYST)
+    done = newcomer.cli("scan", "s3://results/athena/", "--writers", "arn:aws:iam::111122223333:role/etl")
+    assert done.returncode == 2 and "--writers" in done.stderr
+
+
+def test_a_selects_result_that_was_overwritten_is_found(newcomer):
+    genuine, overwritten = newcomer.select(ago=DAY), newcomer.select(ago=DAY)
+    newcomer.write(overwritten.uri, b"other rows", ANALYST)
+    reports, summary = scan(newcomer, "s3://results/athena/", status=1)
+    assert (reports[genuine.key]["verdict"], reports[overwritten.key]["verdict"]) == ("trusted", "untrusted")
+    assert summary["checks"] == {"late-write": 1}
+
+
+def test_anyone_may_run_a_select(world):
+    world.select(ago=DAY, by=ANALYST)
+    world.drain()
+    reports, summary = scan(world, status=0)
+    assert (reports, summary["select_results"], summary["unlisted_selects"]) == ({}, 1, 1)
+
+
+def test_it_soon_gives_up_while_athena_throttles(newcomer):
+    newcomer.query(ago=DAY)
+    newcomer.cloud.before = lambda call: call.name == "BatchGetQueryExecution" and outage(call)
+    done = newcomer.cli("scan", "s3://results/athena/")
+    assert done.returncode == 75 and "Throttling" in done.stderr
+    assert len(calls(newcomer, "BatchGetQueryExecution")) <= 20

@@ -19,10 +19,15 @@ const PASSING: [&str; 12] = [
     "InvalidSignature",
     "ExpiredToken",
     "TokenRefreshRequired",
-    "InternalServer",
+    "InternalServ",
     "BadDigest",
     "IncompleteBody",
 ];
+
+/// Whether an error with this code may pass by itself.
+pub(crate) fn is_passing(code: &str) -> bool {
+    PASSING.iter().any(|word| code.contains(word))
+}
 
 pub(crate) fn status<E>(error: &CallError<E>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
@@ -39,11 +44,10 @@ where
         Some(_) => [Some(code), error.message()].into_iter().flatten().dedup().join(": "),
         None => causes(&error),
     };
-    let is_passing = PASSING.iter().any(|word| code.contains(word));
     let is_denial = status == Some(403) || code.contains("AccessDenied") || code == "AuthorizationError";
     let failure = || format!("{permission} on {resource} failed ({said})");
     match status {
-        _ if is_passing => Error::Transient(failure()),
+        _ if is_passing(code) => Error::Transient(failure()),
         _ if is_denial => {
             let code = if code.is_empty() { said } else { code.to_owned() };
             Error::Denied { permission: permission.to_owned(), resource: resource.to_string(), code }

@@ -23,7 +23,7 @@ use aws_sdk_s3::primitives::DateTime;
 use aws_smithy_http_client::tls::Provider;
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 
-pub(crate) use self::error::{CallError, causes, classify, status};
+pub(crate) use self::error::{CallError, causes, classify, is_passing, status};
 use self::log::LogCalls;
 pub(crate) use self::s3::is_owner_enforced;
 use super::Cloud;

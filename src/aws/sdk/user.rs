@@ -1,6 +1,6 @@
 //! A person's credentials and region, found as the AWS CLI finds them.
 
-use std::sync::Mutex;
+use std::time::{Duration, SystemTime};
 
 use aws_config::Region;
 use aws_config::profile::ProfileFileCredentialsProvider;
@@ -9,8 +9,9 @@ use aws_credential_types::provider::future;
 use aws_sdk_s3::config::{Credentials, ProvideCredentials, SharedCredentialsProvider};
 
 use super::{Session, causes, loader};
-use crate::lock;
 use crate::model::error::Error;
+
+const ABOUT_TO_EXPIRE: Duration = Duration::from_secs(30);
 
 impl Session {
     /// Says at once if there are no credentials or no region.
@@ -38,15 +39,16 @@ impl Session {
             let advice = "pass --profile, or sign in with `aws sso login`";
             Error::Permanent(format!("no usable AWS credentials: {advice} ({})", causes(&error)))
         })?;
-        let provider = SharedCredentialsProvider::new(Tried { first: Mutex::new(Some(first)), source });
+        let provider = SharedCredentialsProvider::new(Tried { first, source });
         Ok(Self { config: config.into_builder().credentials_provider(provider).build() })
     }
 }
 
-/// Hands on the credentials that were fetched to try the source, so that nobody is asked for an MFA code twice.
+/// Hands on the credentials that were fetched to try the source while they last, so that nobody is asked for an MFA
+/// code twice.
 #[derive(Debug)]
 struct Tried {
-    first: Mutex<Option<Credentials>>,
+    first: Credentials,
     source: SharedCredentialsProvider,
 }
 
@@ -55,9 +57,10 @@ impl ProvideCredentials for Tried {
     where
         Self: 'a,
     {
-        match lock(&self.first).take() {
-            Some(first) => future::ProvideCredentials::ready(Ok(first)),
-            None => self.source.provide_credentials(),
+        if self.first.expiry().is_none_or(|expiry| SystemTime::now() + ABOUT_TO_EXPIRE < expiry) {
+            future::ProvideCredentials::ready(Ok(self.first.clone()))
+        } else {
+            self.source.provide_credentials()
         }
     }
 }

@@ -34,27 +34,37 @@ pub(crate) fn of_files(facts: &Facts, history: History, query: &Query) -> Findin
     if let Some(proofs) = proof::of_result(facts, history) {
         findings = findings.and(proofs.findings());
     }
-    if let Some(engine) = facts.touched {
-        let message = format!("an unlisted principal wrote a file with this query's engine id {}", engine.as_str());
-        findings.add(Check::ChangedFile, message);
-    }
-    findings
+    findings.and(of_touched(facts))
+}
+
+/// `changed-file`, by the mark of a release that kept no receipts.
+pub(crate) fn of_touched(facts: &Facts) -> Findings {
+    let Some(engine) = facts.touched else { return Findings::default() };
+    let message = format!("an unlisted principal wrote a file with this query's engine id {}", engine.as_str());
+    Findings::one(Check::ChangedFile, message)
 }
 
 /// A sealed file is compared with the seal. Any other must be dated within the run, and before the manifest.
 fn of_changes(facts: &Facts, listing: &FileListing, manifest: &Manifest, query: &Query) -> Findings {
-    let (changed, how): (Tally, _) = if let Some(sealed) = &facts.sealed_files {
+    if let Some(sealed) = &facts.sealed_files {
         let sealed: HashMap<_, _> = sealed.iter().map(|file| (&*file.uri, (&file.etag, file.size))).collect();
         let differing = listing.found(manifest).filter(|(uri, file)| sealed.get(uri) != Some(&(&file.etag, file.size)));
-        (differing.map(|(uri, _)| uri).collect(), "not as when the manifest was sealed")
+        changed_since_the_seal(&differing.map(|(uri, _)| uri).collect())
     } else if let Some(object) = facts.object().filter(|_| !facts.is_intact()) {
         let run = query.earliest()..=query.latest().min(object.modified);
         let outside = listing.found(manifest).filter(|(_, file)| !run.contains(&file.modified));
-        (outside.map(|(uri, _)| uri).collect(), "dated outside the query's run, or after the manifest")
+        changed(&outside.map(|(uri, _)| uri).collect(), "dated outside the query's run, or after the manifest")
     } else {
-        return Findings::default();
-    };
+        Findings::default()
+    }
+}
+
+pub(crate) fn changed_since_the_seal(files: &Tally) -> Findings {
+    changed(files, "not as when the manifest was sealed")
+}
+
+fn changed(files: &Tally, how: &str) -> Findings {
     let mut findings = Findings::default();
-    findings.add_tally(Check::ChangedFile, &changed, |files| format!("{} {how}", files.files_are()));
+    findings.add_tally(Check::ChangedFile, files, |files| format!("{} {how}", files.files_are()));
     findings
 }

@@ -152,9 +152,14 @@ pub(crate) fn of_object(facts: &Facts, history: History, query: &Query) -> Findi
         findings = findings.and(of_encryption(&object.encryption, query));
     }
     match history.original_in_place(facts) {
-        Some(original) => findings.and(of_rivals(history, original)).and(of_metadata(facts, original)),
+        Some(original) => findings.and(of_original(facts, history, original)),
         None => findings,
     }
+}
+
+/// Judges the original by the writes that followed it, and by its `.metadata`.
+pub(crate) fn of_original(facts: &Facts, history: History, original: &Write) -> Findings {
+    of_rivals(history, original).and(of_metadata(facts, original))
 }
 
 /// `wrong-encryption`.

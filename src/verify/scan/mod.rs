@@ -1,4 +1,4 @@
-//! `verify` over the manifests that are already in a bucket. It streams, and never seals.
+//! `verify` over the manifests and SELECT results that are already in a bucket. It streams, and never seals.
 
 mod walk;
 
@@ -10,7 +10,6 @@ use futures_util::stream::{self, TryChunksError};
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use itertools::Itertools;
 
-pub(crate) use self::walk::manifests;
 use crate::Time;
 use crate::aws::ATHENA_BATCH;
 use crate::aws::queries::PacedAthena;
@@ -19,7 +18,7 @@ use crate::gather::Sources;
 use crate::judge::ReaderOptions;
 use crate::model::check::Check;
 use crate::model::error::Error;
-use crate::model::keys::query_id;
+use crate::model::keys::{is_select_result, query_id};
 use crate::model::object::Listed;
 use crate::model::query::{QueryId, QueryStatus};
 use crate::model::report::Report;
@@ -37,6 +36,9 @@ pub(crate) enum Scanned {
     /// Older than Athena's history, and not on record: there is nothing to compare it with.
     TooOld,
     StillRunning,
+    /// A SELECT result with no sign of tampering, whose writer, workgroup or query is not a listed one. Anyone may run a
+    /// SELECT, so the guard does not report these either.
+    UnlistedSelect,
 }
 
 pub(crate) struct Scanner<'a> {
@@ -55,18 +57,18 @@ impl<'a> Scanner<'a> {
         Self { sources, verifier, athena: PacedAthena::new(sources.cloud.athena.clone()) }
     }
 
-    /// `on_found` hears of each manifest before its verdict, for a progress bar.
+    /// `on_found` hears of each result before its verdict, for a progress bar.
     pub(crate) fn scan(
         &'a self,
         prefixes: &[S3Uri],
         since: Time,
-        on_found: impl Fn() + 'a,
+        on_found: impl Fn(&S3Uri) + 'a,
     ) -> impl Stream<Item = Result<Scanned, Error>> + 'a {
         let mut prefixes: Vec<_> = prefixes.iter().cloned().sorted().collect();
         prefixes.dedup_by(|later, earlier| earlier.holds(later));
-        manifests(&*self.sources.cloud.store, &prefixes)
+        walk::results(&*self.sources.cloud.store, &prefixes)
             .try_filter(move |file| ready(file.modified >= since))
-            .inspect_ok(move |_| on_found())
+            .inspect_ok(move |file| on_found(&file.uri))
             .try_chunks(ATHENA_BATCH)
             .map_err(|TryChunksError(_, error)| error)
             .map_ok(|files| self.describe(files))
@@ -98,8 +100,14 @@ impl<'a> Scanner<'a> {
         if is_forgotten && self.sources.vault.is_none() {
             return Scanned::TooOld;
         }
+        let is_select = is_select_result(&file.uri);
         match self.verifier.verify_knowing(&Target::Result(file.uri), Known::new(query, file.size)).await.report {
             report if is_forgotten && report.has(Check::UnknownQuery) => Scanned::TooOld,
+            report
+                if is_select && report.is_alert() && !report.shows_tampering() && !report.has(Check::CannotVerify) =>
+            {
+                Scanned::UnlistedSelect
+            }
             report => Scanned::Judged(Box::new(Report { files: None, ..report })),
         }
     }

@@ -4,6 +4,7 @@ mod alerts;
 mod alerts_load;
 mod budgets;
 mod faults;
+mod folders;
 mod listing;
 mod many;
 mod other_events;

@@ -105,6 +105,9 @@ pub struct Question {
     pub at: i64,
     pub wait: u64,
     pub claim: Claim,
+    /// Whether a second reader asks about the query's whole folder at the same time.
+    #[serde(default)]
+    pub with_folder: bool,
 }
 
 /// What a reader says of the query's caller.
@@ -227,7 +230,7 @@ prop_compose! {
         wait in prop_oneof![3 => Just(0), 1 => 0..3000u64],
         claim in select(&[Claim::Nothing, Claim::Nothing, Claim::NamesTheWriter, Claim::OwnQuery][..]),
     ) -> Question {
-        Question { at, wait, claim }
+        Question { at, wait, claim, with_folder: at % 2 == 0 }
     }
 }
 

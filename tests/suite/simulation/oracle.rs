@@ -41,6 +41,7 @@ pub fn check(history: &History, played: &Played) -> Kept {
     for truth in &played.truths {
         oracle.athenas_manifest_stays(truth)?;
         oracle.readers_get_only_the_querys_rows(truth)?;
+        oracle.readers_of_a_folder_get_only_queries_rows(truth, &played.truths)?;
         oracle.the_topic_vouches_only_for_a_seal(truth)?;
         oracle.no_finding_is_lost(truth)?;
         oracle.people_hear_what_needs_them(truth)?;

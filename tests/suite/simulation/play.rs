@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::config::{self, Settings};
 use crate::judge::ReaderOptions;
 use crate::model::uri::S3Uri;
-use crate::verify::{Target, Verifier};
+use crate::verify::{FolderOptions, Target, Verifier};
 use bytes::Bytes;
 use chrono::TimeDelta;
 use futures_util::future::join_all;
@@ -55,7 +55,9 @@ pub async fn play(history: &History) -> Played {
     stage.world.aws.recover();
     let mut truths = told;
     for truth in &mut truths {
-        truth.answers.push(stage.ask(Question { at: 0, wait: 0, claim: Claim::Nothing }, &truth.query).await);
+        let last = Question { at: 0, wait: 0, claim: Claim::Nothing, with_folder: true };
+        truth.answers.push(stage.ask(last, &truth.query).await);
+        truth.folder_answers.extend(stage.ask_of_folder(last, &truth.query).await);
     }
     Played { world: stage.world, truths }
 }
@@ -139,12 +141,14 @@ impl Stage<'_> {
         let athena = query.run(&self.world, |change| by_athena.push(self.post(change, *posts.next().unwrap())));
         let deeds = join_all(story.deeds.iter().map(|deed| self.commit(deed, query)));
         let answers = join_all(story.questions.iter().map(|question| self.ask(*question, query)));
-        let (_, by_others, answers) = join!(athena, deeds, answers);
+        let of_folder = join_all(story.questions.iter().map(|question| self.ask_of_folder(*question, query)));
+        let (_, by_others, answers, of_folder) = join!(athena, deeds, answers, of_folder);
+        let folder_answers = of_folder.into_iter().flatten().collect();
         self.world.aws.sleep_until(query.completed()).await;
-        Truth { query: query.clone(), by_athena, by_others: by_others.into_iter().concat(), answers }
+        Truth { query: query.clone(), by_athena, by_others: by_others.into_iter().concat(), answers, folder_answers }
     }
 
-    async fn ask(&self, Question { at, wait, claim }: Question, query: &Query) -> Answer {
+    async fn ask(&self, Question { at, wait, claim, .. }: Question, query: &Query) -> Answer {
         self.world.aws.sleep_until(query.completed() + TimeDelta::milliseconds(at)).await;
         let (sources, mut rules) = self.world.reader();
         let mut options = ReaderOptions { allows_no_manifest: true, ..ReaderOptions::default() };
@@ -159,6 +163,22 @@ impl Stage<'_> {
         let began = Instant::now();
         let reply = Verifier::new(&sources, &rules, options, ms(wait)).verify(&Target::Query(query.id())).await;
         Answer { claim, began, changes_by_its_end: self.world.aws.account().s3.changes.len(), reply }
+    }
+
+    async fn ask_of_folder(&self, Question { at, wait, with_folder, .. }: Question, query: &Query) -> Option<Answer> {
+        if !with_folder || query.is_select() {
+            return None;
+        }
+        self.world.aws.sleep_until(query.completed() + TimeDelta::milliseconds(at)).await;
+        let (began, folder) = (Instant::now(), query.location());
+        let reply =
+            self.world.ask_of_folder(&folder, ReaderOptions::default(), FolderOptions::default(), ms(wait)).await;
+        Some(Answer {
+            claim: Claim::Nothing,
+            began,
+            changes_by_its_end: self.world.aws.account().s3.changes.len(),
+            reply,
+        })
     }
 
     async fn commit(&self, &Deed { at, by, act, post }: &Deed, query: &Query) -> Vec<(Act, Change)> {

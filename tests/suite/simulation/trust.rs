@@ -1,5 +1,5 @@
 //! The second promise: when `verify` exits with 0, it has returned the query's files, each with the ETag that the
-//! query wrote.
+//! query wrote. For a folder, each file is one that a listed caller's query wrote.
 
 use itertools::Itertools;
 
@@ -30,20 +30,63 @@ impl Oracle<'_> {
             promise!("2 all-checked", !gaps.iter().any(|gap| reply.report.not_checked.contains(gap)), "{answer:?}");
             let files = reply.report.files.as_ref().ok_or("2 trusted-files: there are none")?;
             let is_the_list = files.iter().map(|file| uri(&file.uri)).sorted().eq(query.files().into_iter().sorted());
-            let list_is_excused = self.limit_passes_for_the_caller(truth, answer, &query.manifest())
-                || self.limit_another_listed_role(truth, answer)
-                || self.limit_caller_supplies_a_manifest(truth);
+            let list_is_excused = self.list_is_excused(truth, answer);
             promise!("2 trusted-list", is_the_list || list_is_excused, "{answer:?}");
             for file in files.iter().filter(|file| !is_genuine(truth, file)) {
-                let file = uri(&file.uri);
-                // Whoever passes for the writer of the list also passes for the writer of its files.
-                let is_excused = list_is_excused
-                    || self.limit_passes_for_the_caller(truth, answer, &file)
-                    || self.limit_version_deleted_before_the_seal(truth, &file);
-                promise!("2 trusted-files", is_excused, "{file} in {answer:?}");
+                promise!(
+                    "2 trusted-files",
+                    self.file_is_excused(truth, answer, &uri(&file.uri)),
+                    "{file:?} in {answer:?}"
+                );
             }
         }
         Ok(())
+    }
+
+    /// A folder can hold the files of several queries, so each file is held against `all` of them.
+    pub fn readers_of_a_folder_get_only_queries_rows(&self, truth: &Truth, all: &[Truth]) -> Kept {
+        let folder = truth.query.location();
+        let sharing = all.iter().filter(|other| other.query.location() == folder).collect_vec();
+        for answer in truth.folder_answers.iter().filter(|answer| answer.reply.status == Status::Trusted) {
+            let report = &answer.reply.report;
+            promise!("2 folder-all-checked", report.not_checked == [NotChecked::Completeness], "{answer:?}");
+            for file in report.files.as_ref().ok_or("2 folder-files: there are none")? {
+                let accounts_for_it = |writer: &&Truth| {
+                    let (query, at) = (&writer.query, uri(&file.uri));
+                    let has_result = !matches!(query.course, Course::Failed | Course::Foreign);
+                    let is_right = query.caller != STRANGER && query.files().contains(&at) && is_genuine(writer, file);
+                    let is_its_key = writer.changes().any(|change| change.uri == at);
+                    has_result && (is_right || is_its_key && self.file_is_excused(writer, answer, &at))
+                };
+                promise!("2 folder-files", sharing.iter().any(accounts_for_it), "{file:?} in {answer:?}");
+            }
+        }
+
+        // Nothing changes during the last answer, so it must name all that a reader would find.
+        let Some(last) = truth.folder_answers.last() else { return Ok(()) };
+        let in_place = self.account.s3.under(&folder, "").map(|(key, _)| key.to_string()).collect_vec();
+        if let Some(files) = &last.reply.report.files {
+            promise!("2 folder-whole", files.iter().map(|file| &file.uri).eq(&in_place), "{last:?}");
+        }
+        let is_healthy =
+            |writer: &&Truth| writer.by_others.is_empty() && writer.ran_once() && writer.is_trusted_at_last();
+        if !in_place.is_empty() && sharing.iter().all(is_healthy) {
+            promise!("5 genuine-folder-is-trusted", last.reply.status == Status::Trusted, "{last:?}");
+        }
+        Ok(())
+    }
+
+    fn list_is_excused(&self, truth: &Truth, answer: &Answer) -> bool {
+        self.limit_passes_for_the_caller(truth, answer, &truth.query.manifest())
+            || self.limit_another_listed_role(truth, answer)
+            || self.limit_caller_supplies_a_manifest(truth)
+    }
+
+    /// Whoever passes for the writer of the list also passes for the writer of its files.
+    fn file_is_excused(&self, truth: &Truth, answer: &Answer, file: &S3Uri) -> bool {
+        self.list_is_excused(truth, answer)
+            || self.limit_passes_for_the_caller(truth, answer, file)
+            || self.limit_version_deleted_before_the_seal(truth, file)
     }
 
     /// The guard does not wait for proof, so a later report can withdraw its `trusted`.

@@ -16,6 +16,8 @@ pub struct Truth {
     pub by_others: Vec<(Act, Change)>,
     /// What readers were told. The last was told once the queue was empty and AWS was well.
     pub answers: Vec<Answer>,
+    /// The same for readers of the query's whole folder. A SELECT has none.
+    pub folder_answers: Vec<Answer>,
 }
 
 #[derive(Debug)]

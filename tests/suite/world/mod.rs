@@ -17,7 +17,7 @@ use crate::model::record::Sequencer;
 use crate::model::report::Report;
 use crate::model::uri::S3Uri;
 use crate::vault::Vault;
-use crate::verify::{Reply, Target, Verifier};
+use crate::verify::{FolderOptions, FolderTarget, FolderVerifier, Reply, Target, Verifier};
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until};
 
@@ -188,6 +188,18 @@ impl World {
     pub async fn ask(&self, query: &Query, options: ReaderOptions, wait: Duration) -> Reply {
         let (sources, rules) = self.reader();
         Verifier::new(&sources, &rules, options, wait).verify(&Target::Query(query.id())).await
+    }
+
+    pub async fn ask_of_folder(
+        &self,
+        folder: &str,
+        options: ReaderOptions,
+        of_folder: FolderOptions<'_>,
+        wait: Duration,
+    ) -> Reply {
+        let (sources, rules) = self.reader();
+        let verifier = Verifier::new(&sources, &rules, options, wait);
+        FolderVerifier::new(&verifier, of_folder).verify(&FolderTarget::Folder(uri(folder))).await
     }
 
     /// What a new process of a reader starts with.
