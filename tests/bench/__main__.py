@@ -8,11 +8,21 @@ from standin.world import Unmet
 
 from . import cost, page, shapes
 from .commands import COMMANDS
+from .folders import FOLDERS, TENFOLD
 from .guard import GOALS, LIMITS, SHAPES
 from .readers import CLI, FUNCTION
 from .rig import Subject
 
-TABLES = {"goals": GOALS, "shapes": SHAPES, "limits": LIMITS, "cli": CLI, "function": FUNCTION, "commands": COMMANDS}
+TABLES = {
+    "goals": GOALS,
+    "shapes": SHAPES,
+    "limits": LIMITS,
+    "cli": CLI,
+    "folders": FOLDERS,
+    "function": FUNCTION,
+    "commands": COMMANDS,
+    "tenfold": TENFOLD,
+}
 
 
 def arguments():
@@ -44,6 +54,8 @@ def arguments():
 
 
 def pick(table, words):
+    if table == "tenfold":
+        return TENFOLD if table in words else []
     if not words or table in words:
         return TABLES[table]
     return [row for row in TABLES[table] if any(word in row.name.replace("`", "").lower() for word in words)]
@@ -74,7 +86,7 @@ def main():
     for name, table in TABLES.items():
         if rows := pick(name, words):
             print("\n" + page.line(name.upper(), page.COLUMNS), flush=True)
-            if len(figures := take(rows, subject, problems)) == len(table):
+            if len(figures := take(rows, subject, problems)) == len(table) and table is not TENFOLD:
                 blocks[name] = page.table(figures)
     if not words or "cost" in words:
         try:

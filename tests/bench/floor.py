@@ -61,6 +61,9 @@ def verify_elsewhere(keys):
 # Athena names the result. Its versions, its receipts and the bucket's policy are then read together.
 VERIFY_SELECT = ATHENA + page(1)
 VERIFY_REUSED = ATHENA + VERIFY_SELECT
+# The files; the index of each engine id in their names; the records that it leads to; who wrote their manifests.
+VERIFY_FOLDER = page(PAGE_KEYS) + page(1) + GET + page(1)
+VERIFY_TABLE = trip("GetTable", "GetPartitions") + VERIFY_FOLDER
 
 
 def _in_batches(queries, in_a_row):

@@ -28,6 +28,7 @@ class Question:
 
 def sealed(rig, shape, *size):
     query = rig.sealed(**shape(*size))
+    rig.lists_the_lake = True
     return Question(query.id, query.files)
 
 

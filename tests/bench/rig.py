@@ -65,6 +65,7 @@ class Rig(World):
     def __init__(self, subject, cloud):
         super().__init__(list(subject.handler), list(subject.cli), cloud)
         self.subject, self.clients = subject, []
+        self.lists_the_lake = False  # whether a row lists the lake's objects, and not only its versions
         self.environment.update(PYTHONPATH=str(TESTS), AWS_CONFIG_FILE=os.devnull)
         self.vault = self.cloud.s3.buckets["vault"] = _Vault("vault")
 
@@ -122,7 +123,7 @@ class Rig(World):
 
     def _prepare_listings(self):
         """Has the stand-in write out each object's row now, so that a page costs it little but the sending."""
-        for bucket in (self.results, self.vault):
+        for bucket in (self.results, self.vault, *([self.lake] if self.lists_the_lake else [])):
             for key in bucket.with_objects.sorted():
                 self.cloud.s3.row(key, bucket.current(key), True, False)
         for key in self.lake.with_objects.sorted():
