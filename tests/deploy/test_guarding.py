@@ -88,8 +88,12 @@ def test_the_responders_policy_is_enough_for_show_and_reports(account, guarded):
     query = guarded.trusted_query()
     guarded.undoes_a_forgery(query)
     assert query.id in passes(guarded.cli("reports", "--json", credentials=responder))
-    shown = passes(guarded.cli("show", query.id, credentials=responder))
-    assert EVIL.decode().strip() in shown and "denied" not in shown, shown
+    from_the_vault, now = passes(guarded.cli("show", query.id, credentials=responder)).split("\nNow\n")
+    assert EVIL.decode().strip() in from_the_vault and "denied" not in from_the_vault, from_the_vault
+    # What is in the result bucket now takes the reader's rights as well.
+    assert "Not checked" in now
+    account.client("iam").attach_role_policy(RoleName="responder", PolicyArn=guarded.outputs["CliReaderPolicyArn"])
+    assert "verify trusts" in passes(guarded.cli("show", query.id, credentials=responder))
 
 
 def test_a_swapped_file_is_refused_and_counted_for_the_alarm(account, guarded):
