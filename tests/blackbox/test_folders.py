@@ -1,6 +1,8 @@
 """`verify s3://folder/` and `verify --table`: every file that a reader of the folder would take."""
 
 import json
+import os
+import subprocess
 import time
 import uuid
 
@@ -10,7 +12,7 @@ from steps import IN_THE_LAKE, INSERT, UNPROVEN, as_stored, calls, copy_in_place
 from standin.cloud import outage
 from standin.glue import Catalog
 from standin.scenes import EVIL, TWO_PARTITIONS, sealed, verify
-from standin.world import ANALYST, ETL, STRANGER, engine_id
+from standin.world import ANALYST, BINARIES, ETL, STRANGER, engine_id
 
 SALES = "s3://lake/sales/"
 
@@ -256,3 +258,13 @@ def test_the_function_verifies_a_folder(world):
     assert function.call({"folder": SALES, "since": "2021-01-01T00:00:00Z"})[0]["folder"]["older_files"] == 1
     for bad in ({"folder": SALES[:-1]}, {"folder": SALES, "query_id": queries[0].id}, {}):
         assert function.call(bad)[1]["errorType"] == "InvalidInput"
+
+
+def test_only_a_terminal_gets_a_progress_bar(world):
+    a_table(world)
+    assert world.cli("verify", SALES).stderr == ""
+    screen, terminal = os.openpty()
+    command, environment = [BINARIES / "manifest-guard", "verify", SALES], {**world.environment, "TERM": "xterm"}
+    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, stderr=terminal, check=True, timeout=120)
+    os.write(terminal, b"end")  # so that the read never waits
+    assert b"files listed" in os.read(screen, 1 << 16)

@@ -190,3 +190,19 @@ def test_it_soon_gives_up_while_athena_throttles(newcomer):
     done = newcomer.cli("scan", "s3://results/athena/")
     assert done.returncode == 75 and "Throttling" in done.stderr
     assert len(calls(newcomer, "BatchGetQueryExecution")) <= 20
+
+
+def test_the_output_of_ordinary_ddl_is_no_suspect(newcomer):
+    statements = {
+        "CREATE EXTERNAL TABLE t (a int) LOCATION 's3://lake/t/'": "CREATE_TABLE",
+        "CREATE TABLE t (a int) LOCATION 's3://lake/t/' TBLPROPERTIES ('table_type'='ICEBERG')": "CREATE_TABLE",
+        "CREATE OR REPLACE VIEW v AS SELECT 1": "CREATE_VIEW",
+        "ALTER TABLE t ADD PARTITION (p = 'a')": "ALTER_TABLE_ADD_PARTITION",
+        "MSCK REPAIR TABLE t": "MSCK_REPAIR",
+        "SHOW CREATE TABLE t": "SHOW_CREATE_TABLE",
+        "EXPLAIN INSERT INTO t SELECT 1": "EXPLAIN",
+        "DROP TABLE t": "DROP_TABLE",
+    }
+    for sql, kind in statements.items():
+        newcomer.select(sql, kind=kind, ago=DAY)
+    assert scan(newcomer, "s3://results/athena/", status=0)[1]["verdicts"] == {"trusted": len(statements)}
