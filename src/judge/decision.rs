@@ -312,7 +312,10 @@ impl Judge<'_> {
             return;
         }
         let is_sealed = self.history.valid_seal().is_some();
-        let is_the_sealed_write = is_sealed && self.history.is_original(write);
+        // A write that was trusted is not judged again by later settings. A copy's seal does not vouch for its original.
+        let is_the_sealed_write = is_sealed
+            && self.history.is_original(write)
+            && record.reports_on(&write.sequencer).any(|saved| saved.verdict == Verdict::Trusted);
         let mut findings =
             if is_the_sealed_write { Findings::default() } else { origin::of_write(self.history, write) };
         // The deletion of a sealed manifest is no news, unless `trusted` may never have been said of it.

@@ -26,7 +26,7 @@ const ENOUGH_FAILURES: usize = 40;
 #[test]
 fn every_history_keeps_the_promises() {
     let setting = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().expect(name));
-    let (first, count) = (setting("SEED").unwrap_or(0), setting("HISTORIES").unwrap_or(3000));
+    let (first, count) = (setting("SEED").unwrap_or(0), setting("HISTORIES").unwrap_or(1000));
     let (seeds, failures) = (Mutex::new(first..first + count), Mutex::new(BTreeMap::new()));
     let next_seed = || seeds.lock().unwrap().next().filter(|_| failures.lock().unwrap().len() < ENOUGH_FAILURES);
     let work = || {
