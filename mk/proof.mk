@@ -14,6 +14,7 @@ soak: ## Simulate a million histories (or HISTORIES=n, from SEED=n)
 conform = $(OFFLINE) .tools/conformance/bin/python tests/conformance/serve.py $(1) \
 	$(CARGO) test --locked --lib conformance::sdk -- --ignored $(addprefix --skip=,$(2))
 
-test-conformance: build .tools/conformance/ready ## Run the store's cases through the SDK, on two other S3 servers
+test-conformance: build .tools/conformance/ready ## Run the store's cases through the SDK, on three S3 servers
+	$(call conform,standin,)
 	$(call conform,moto,copies_only_to_a_free_key copies_only_the_etag_given)
 	$(call conform,ministack,copies_only_to_a_free_key lists_what_it_reads)

@@ -3,11 +3,17 @@
 use serde_json::Value;
 
 use crate::model::object::{DataFile, Digest};
+use crate::model::receipt::{self, KeyHash, Receipt};
+use crate::model::uri::S3Uri;
 use crate::model::record::{Change, FORMAT, Record, Unreadable};
 use crate::model::report::{Action, Report};
 
 pub(super) fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/fixtures/format-1/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    of_format(1, name)
+}
+
+fn of_format(format: u32, name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/fixtures/format-{format}/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 fn json(name: &str) -> Value {
@@ -51,6 +57,37 @@ fn a_format_1_restore_whose_event_comes_again_is_only_an_intent() {
     assert_eq!((intent.change, intent.report.action), (Some(Change::Restore), Action::None));
     assert_eq!(record.reports_on(&forgery).count(), 0);
     assert!(record.may_owe_trusted(&[record.writes[0].sequencer.clone()]));
+}
+
+#[test]
+fn a_format_2_record_opens_whole() {
+    for name in ["record-intent.json", "record-outbox.json"] {
+        let stored = of_format(2, name);
+        let record = Record::decode(&stored).unwrap();
+        assert_eq!(serde_json::to_value(&record).unwrap(), serde_json::from_slice::<Value>(&stored).unwrap(), "{name}");
+    }
+}
+
+#[test]
+fn a_receipt_opens_whole_and_leads_to_its_file() {
+    let record = Record::decode(&of_format(2, "record-outbox.json")).unwrap();
+    let files: Vec<DataFile> = serde_json::from_slice(&record.seal.unwrap().inline_objects().unwrap().files).unwrap();
+    let keys = String::from_utf8(of_format(2, "receipts.txt")).unwrap();
+    assert_eq!(keys.lines().count(), files.len());
+    for key in keys.lines() {
+        let receipt = Receipt::from_name(key.splitn(3, '/').nth(2).unwrap()).unwrap();
+        let file = files.iter().find(|file| KeyHash::of(&file.uri) == receipt.key).unwrap();
+        let group = receipt::group_of(&S3Uri::parse(&file.uri).unwrap()).unwrap();
+        assert_eq!((format!("receipts/{group}/{}", receipt.name()), &receipt.etag), (key.to_owned(), &file.etag));
+    }
+}
+
+#[test]
+fn a_check_of_a_later_release_is_kept() {
+    let stored = String::from_utf8(of_format(2, "record-outbox.json")).unwrap().replace("late-write", "new-check");
+    let record = Record::decode(stored.as_bytes()).unwrap();
+    assert!(record.outbox[0].findings.iter().any(|finding| finding.check.to_string() == "new-check"));
+    assert_eq!(serde_json::to_value(&record).unwrap(), serde_json::from_str::<Value>(&stored).unwrap());
 }
 
 #[test]

@@ -50,6 +50,9 @@ cases!(
     takes_any_key_literally,
     lists_in_pages,
     lists_folders,
+    lists_versions,
+    lists_versions_in_pages,
+    marks_a_restore,
     names_the_owner
 );
 
@@ -239,6 +242,45 @@ async fn lists_folders(it: Bench) {
     let (files, page) = it.list(Cursor::Start, Depth::Folder).await;
     assert_eq!(files, ["a", "d"]);
     assert_eq!(page.folders, ["b +/", "c/"].iter().map(|name| it.folder.join(name)).collect_vec());
+}
+
+async fn lists_versions(it: Bench) {
+    let (uri, first) = it.create("a +é", "first").await;
+    it.put(&uri, "second", Some(&first.etag)).await;
+    let (deleted, object) = it.create("b", "first").await;
+    it.store.delete(&deleted, &object.etag).await.unwrap();
+
+    let (names, page) = it.list(Cursor::Start, Depth::Versions).await;
+    assert_eq!(names, ["a +é", "a +é", "b"]);
+    let is_latest = Vec::from_iter(page.files.iter().map(|file| file.version.as_ref().unwrap().is_latest));
+    assert_eq!((is_latest, page.delete_markers), (vec![true, false, false], vec![deleted]));
+    assert_eq!(page.files[1].etag, first.etag);
+    assert_eq!(page.files[1].version.as_ref().map(|version| &version.id), first.version.as_ref());
+    assert_eq!(it.list(Cursor::After(uri.key().into()), Depth::Versions).await.0, ["b"]);
+
+    it.put(&it.vault.join("a"), "", None).await;
+    let unversioned = it.store.list(&it.vault, &Cursor::Start, Depth::Versions).await.unwrap();
+    assert!(!unversioned.files[0].is_versioned());
+}
+
+async fn lists_versions_in_pages(it: Bench) {
+    let (uri, object) = it.create("a", "same").await;
+    for _ in 0..2 {
+        it.put(&uri, "same", Some(&object.etag)).await;
+    }
+    it.create("b", "").await;
+    let (first, page) = it.list(Cursor::Few(it.folder.key().into(), 2), Depth::Versions).await;
+    let (rest, last) = it.list(page.next.unwrap(), Depth::Versions).await;
+    assert_eq!(([first, rest].concat(), last.next), (["a", "a", "a", "b"].map(String::from).into(), None));
+}
+
+async fn marks_a_restore(it: Bench) {
+    let (uri, forgery) = it.create("a", "forged").await;
+    let fingerprint = forgery.fingerprint();
+    let put = Put { replaces: Some(&forgery.etag), restores_over: Some(&fingerprint), ..Put::new("genuine") };
+    assert_eq!(it.store.put(&uri, put).await, Ok(Outcome::Done));
+    let restored = it.store.get(&uri, 0).await.unwrap().unwrap();
+    assert_eq!((forgery.restored_over, restored.restored_over), (None, Some(fingerprint)));
 }
 
 async fn names_the_owner(it: Bench) {
