@@ -1,6 +1,6 @@
 .PHONY: previous
 
-# The release that the upgrade tests start from. It is read from git, so a shallow clone must fetch it first.
+# The release that the upgrade tests start from. It is read from git.
 PREVIOUS_RELEASE := 85c696f00ddc2819cf1ad0d727e778d73e9bd816
 PREVIOUS := .tools/previous
 
@@ -12,6 +12,7 @@ test-blackbox: $(PREVIOUS)/ready
 $(PREVIOUS)/ready: mk/previous.mk mk/previous.py | build
 	rm -rf $(PREVIOUS)
 	mkdir -p $(PREVIOUS)/source
+	git cat-file -e $(PREVIOUS_RELEASE) || git fetch --quiet --unshallow
 	git archive --output $(PREVIOUS)/source.tar $(PREVIOUS_RELEASE)
 	tar -xmf $(PREVIOUS)/source.tar -C $(PREVIOUS)/source
 	$(PYTHON) mk/previous.py $(PREVIOUS)/source

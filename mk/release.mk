@@ -36,5 +36,5 @@ fuzz: .tools/bin/cargo-fuzz ## Fuzz every parser for FUZZ_SECONDS
 	.tools/bin/cargo-fuzz run --sanitizer none parsers fuzz/corpus fuzz/seeds events tests/fixtures -- \
 		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=2 -malloc_limit_mb=16
 
-mutants: .tools/bin/cargo-mutants ## Mutate src/judge, and fail if the tests miss a mutant
+mutants: .tools/bin/cargo-mutants ## Mutate the rules and the guard's protocol, and fail if the tests miss a mutant
 	.tools/bin/cargo-mutants mutants

@@ -101,11 +101,6 @@ impl Document {
     }
 }
 
-/// Wherever a policy takes a list, it takes one item too.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
-}
-
 pub(crate) fn sid(statement: &Value) -> &str {
     statement["Sid"].as_str().unwrap_or_default()
 }

@@ -7,7 +7,8 @@ use iam_rs::{Context, ContextValue, Decision, IAMPolicy, IAMRequest, Principal};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::document::{Document, items, sid};
+use super::document::{Document, sid};
+use crate::model::version_lock::items;
 use super::lock::ATHENA;
 use crate::config::Principals;
 use crate::model::arn::Arn;

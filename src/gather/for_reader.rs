@@ -17,6 +17,7 @@ use crate::model::error::Error;
 use crate::model::keys;
 use crate::model::object::{Encryption, KeyVersions, Object};
 use crate::model::query::{EngineId, Query, StatementKind};
+use crate::judge::checks::origin;
 use crate::model::record::Record;
 use crate::model::uri::S3Uri;
 use crate::model::version_lock::VersionLock;
@@ -71,7 +72,7 @@ async fn manifest_and_files<'a>(
     let has_events = sources.vault.is_some();
     let may_be_of_no_rows = has_events && facts.query.ended().is_some_and(Query::may_write_no_manifest);
     let (is_gone, engine) = (facts.is_gone(), files_engine_id(facts));
-    let metadata = keys::metadata_of(uri).filter(|_| may_be_of_no_rows);
+    let metadata = keys::metadata_of(uri).filter(|_| has_events && origin::needs_metadata(facts.history(rules)));
     let more = async {
         try_join!(
             async {

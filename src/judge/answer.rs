@@ -235,7 +235,7 @@ fn metadata_is_proven(facts: &Facts, query: &Query, reader: Reader) -> Result<bo
         return without_a_receipt(facts, "no event has said yet who wrote its .metadata", query, reader)
             .map(|()| false);
     }
-    match facts.metadata.as_ref().filter(|_| query.may_write_no_manifest()) {
+    match facts.metadata.as_ref().filter(|_| origin::needs_metadata(facts.history(reader.rules))) {
         Some(metadata) => {
             let has_receipt = |etag: &ETag| metadata.writes.iter().any(|write| write.etag == *etag);
             every_early_version_is_known(&metadata.versions, has_receipt, query, reader).map(|()| true)

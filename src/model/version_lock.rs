@@ -38,7 +38,7 @@ fn denies_to_everyone(statement: &Value) -> bool {
 }
 
 /// A policy may give a list of one as that item alone.
-fn items(value: &Value) -> &[Value] {
+pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 

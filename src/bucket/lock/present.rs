@@ -4,7 +4,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Lock, Purpose, SID_PREFIX, Scope, for_every_folder, label};
-use crate::bucket::document::{Document, items, sid};
+use crate::bucket::document::{Document, sid};
+use crate::model::version_lock::items;
 use crate::config::{Entry, Pattern, Principals};
 
 /// The statements that a bucket's policy now has for the location of `lock`.

@@ -102,9 +102,12 @@ async fn a_storm_while_the_topics_are_down_loses_no_report() {
         forgeries.push(world.put(STRANGER, &query.manifest(), format!("s3://elsewhere/{number}\n")));
         world.handle(forgeries.last()).await;
     }
-    assert!(world.read(&world.vault().record_uri(&query.manifest())).unwrap().len() < 128 << 10);
+    let record = world.vault().load(&query.manifest()).await.unwrap().unwrap().record;
+    assert!(record.is_outbox_full() && record.outbox.len() < 40, "{}", record.outbox.len());
 
     world.aws.recover();
+    world.send(forgeries[49].event());
+    assert_eq!(world.poll().await.unwrap().failed.len(), 0, "a full outbox is sent first, with no further delivery");
     world.drain().await;
     let reports = world.published(VERDICTS);
     let is_reported = |write: &Change| reports.iter().any(|it| it.event.request_id == Some(write.request_id()));

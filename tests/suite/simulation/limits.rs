@@ -29,8 +29,8 @@ impl Oracle<'_> {
         let mut athenas =
             truth.by_athena.iter().filter(|write| [query.manifest(), query.metadata()].contains(&write.uri));
         // Over an unlisted caller's manifest, only the `.metadata` shows which of the two is Athena's.
-        let deciding =
-            if query.writes_a_result() && query.caller != STRANGER { query.manifest() } else { query.metadata() };
+        let shows_the_caller = query.is_select() || query.writes_a_result() && query.caller != STRANGER;
+        let deciding = if shows_the_caller { query.manifest() } else { query.metadata() };
         answer.claim == Claim::Nothing
             && truth
                 .tampering()
