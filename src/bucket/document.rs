@@ -7,6 +7,7 @@ use super::lock::{SID_PREFIX, label};
 use crate::aws::bucket::Bucket;
 use crate::model::error::Error;
 use crate::model::uri::S3Uri;
+use crate::model::version_lock::items;
 
 /// S3's limit, which it applies to the policy without its white space.
 pub(crate) const MAX_BYTES: usize = 20 * 1024;

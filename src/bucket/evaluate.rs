@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::document::{Document, sid};
-use crate::model::version_lock::items;
 use super::lock::ATHENA;
 use crate::config::Principals;
 use crate::model::arn::Arn;
 use crate::model::principal::PrincipalId;
 use crate::model::uri::{S3Uri, file_name};
+use crate::model::version_lock::items;
 
 /// Absent from a direct call.
 const VIA_KEYS: [&str; 3] = ["aws:calledvia", "aws:calledviafirst", "aws:calledvialast"];

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use crate::model::object::{DataFile, Digest};
 use crate::model::receipt::{self, KeyHash, Receipt};
-use crate::model::uri::S3Uri;
 use crate::model::record::{Change, FORMAT, Record, Unreadable};
 use crate::model::report::{Action, Report};
+use crate::model::uri::S3Uri;
 
 pub(super) fn fixture(name: &str) -> Vec<u8> {
     of_format(1, name)

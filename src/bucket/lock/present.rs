@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::{Lock, Purpose, SID_PREFIX, Scope, for_every_folder, label};
 use crate::bucket::document::{Document, sid};
-use crate::model::version_lock::items;
 use crate::config::{Entry, Pattern, Principals};
+use crate::model::version_lock::items;
 
 /// The statements that a bucket's policy now has for the location of `lock`.
 pub(crate) struct PresentLock<'a> {
