@@ -262,7 +262,11 @@ impl Judge<'_> {
             && proof::of_result(self.facts, self.history).is_some_and(|proofs| proofs.by_others.count == finding.count)
     }
 
-    fn undo(&mut self, write: &Write, report: Report) {
+    fn undo(&mut self, write: &Write, mut report: Report) {
+        // Under SSE-KMS, the guard's restore of a write has another ETag than that write.
+        if let Some(object) = self.facts.object().filter(|object| object.etag != write.etag) {
+            (report.object.etag, report.object.version_id) = (Some(object.etag.clone()), object.version.clone());
+        }
         if self.occasion.mode == Mode::Alert {
             self.decision.intent = None;
             return self.add_if_new(write, report, Evidence::InPlace);

@@ -13,10 +13,6 @@ pub(super) fn report_in_place(facts: &Facts, history: History, write: &Write, fi
     let is_forged = is_forged(facts, history, write, &findings);
     let mut report = history.report(write, findings, now);
     report.object.sha256 = facts.sha256.clone();
-    // Under SSE-KMS, the guard's restore of a write has another ETag than that write.
-    if let Some(object) = facts.object().filter(|object| object.etag != write.etag) {
-        (report.object.etag, report.object.version_id) = (Some(object.etag.clone()), object.version.clone());
-    }
     report.not_checked = checks::not_checked(facts, write);
     if is_forged {
         report.verdict = Verdict::Forged;
