@@ -287,7 +287,11 @@ impl S3 {
     }
 
     pub fn keeps_versions_of(&self, uri: &S3Uri) -> bool {
-        uri.bucket() != "vault" && if uri.bucket() == "lake" { !self.lake_is_unversioned } else { self.is_versioned }
+        match uri.bucket() {
+            "vault" => false,
+            "lake" => !self.lake_is_unversioned,
+            _ => self.is_versioned,
+        }
     }
 
     pub fn policy(&self, bucket: &str) -> Option<String> {
