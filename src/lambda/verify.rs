@@ -21,6 +21,8 @@ use crate::verify::{
 
 /// A state of Step Functions holds 256 KiB.
 const MAX_ANSWER_BYTES: usize = 200 << 10;
+/// Lambda allows a reply of 6 MB.
+const MAX_LARGE_ANSWER_BYTES: usize = 5 << 20;
 const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 /// About what one file of a folder takes in memory, with room for a long key.
 const BYTES_A_FILE: u64 = 1024;
@@ -41,6 +43,8 @@ struct Input {
     allow_unproven_files: Option<bool>,
     /// The `UserId` that STS gives the caller, if the caller started the query.
     own_query: Option<String>,
+    /// Whether the caller can take more than a state of Step Functions holds.
+    large_reply: Option<bool>,
 }
 
 struct Function {
@@ -76,12 +80,13 @@ impl Function {
             let wait = wait.min(time_left(&event.context).saturating_sub(GRACE + TIME_TO_ANSWER));
             Verifier::new(&self.sources, &rules, options, wait)
         };
+        let max_bytes = if input.large_reply == Some(true) { MAX_LARGE_ANSWER_BYTES } else { MAX_ANSWER_BYTES };
         let mut reply = match (&input.query_id, &input.folder) {
             (Some(id), None) if input.since.is_none() => {
-                verify_result(&id.parse().map_err(invalid)?, options, verifier).await
+                verify_result(&id.parse().map_err(invalid)?, options, verifier, max_bytes).await
             }
             (None, Some(folder)) if input.own_query.is_none() => {
-                self.verify_folder(folder, input.since, &verifier(options)).await?
+                self.verify_folder(folder, input.since, &verifier(options), max_bytes).await?
             }
             _ => {
                 return Err(invalid("give either query_id, which may have own_query, or folder, which may have since"));
@@ -96,6 +101,7 @@ impl Function {
         folder: &str,
         since: Option<Time>,
         verifier: &Verifier<'_>,
+        max_bytes: usize,
     ) -> Result<Reply, Diagnostic> {
         let target =
             FolderTarget::folder(folder).ok_or_else(|| invalid("folder must start with s3:// and end in /"))?;
@@ -106,7 +112,7 @@ impl Function {
         let span = tracing::debug_span!("verify", target = target.to_string());
         let mut reply = FolderVerifier::new(verifier, options).verify(&target).instrument(span).await;
         // The verdict is still of use to a caller that goes on to query the table.
-        if is_too_long(&reply.report) {
+        if is_too_long(&reply.report, max_bytes) {
             reply.report.files = None;
         }
         Ok(reply)
@@ -117,17 +123,18 @@ async fn verify_result<'a>(
     target: &Target,
     options: ReaderOptions,
     verifier: impl Fn(ReaderOptions) -> Verifier<'a>,
+    max_bytes: usize,
 ) -> Reply {
     let verify = async |options| {
         let span = tracing::debug_span!("verify", target = target.to_string());
         verifier(options).verify(target).instrument(span).await
     };
     let mut reply = verify(options.clone()).await;
-    if is_too_long(&reply.report) && reply.report.seal.is_none() && options.own_query.is_some() {
+    if is_too_long(&reply.report, max_bytes) && reply.report.seal.is_none() && options.own_query.is_some() {
         reply = verify(ReaderOptions { needs_seal: true, ..options }).await;
     }
     // The seal's file list stands in for one that is too long. With no seal, the answer is the only list there is.
-    if is_too_long(&reply.report) && reply.report.seal.is_some() {
+    if is_too_long(&reply.report, max_bytes) && reply.report.seal.is_some() {
         reply.report.files = None;
     }
     reply
@@ -170,8 +177,8 @@ fn narrowed(deployed: &Rules, input: &Input) -> Result<Rules, Diagnostic> {
     Ok(rules)
 }
 
-fn is_too_long(report: &Report) -> bool {
+fn is_too_long(report: &Report, max_bytes: usize) -> bool {
     // No file takes fewer than 32 bytes, which spares a long list from being turned into JSON to find out.
-    let has_too_many = report.files.as_ref().is_some_and(|files| files.len() > MAX_ANSWER_BYTES / 32);
-    has_too_many || report.to_json().len() > MAX_ANSWER_BYTES
+    let has_too_many = report.files.as_ref().is_some_and(|files| files.len() > max_bytes / 32);
+    has_too_many || report.to_json().len() > max_bytes
 }

@@ -184,6 +184,13 @@ def test_an_own_query_needs_no_seal_unless_its_files_do_not_fit_in_the_reply(wor
     refused(function, large.id, "Pending", "cannot-verify", **own)
 
 
+def test_a_large_reply_spares_a_long_own_query_the_wait_for_its_seal(world, function):
+    keep_versions(world)
+    query = world.query(names=["{engine}_{uuid}"] * 1500)
+    report = trusted(function, query.id, own_query=ETL.removeprefix("AWS:"), large_reply=True)
+    assert (len(report["files"]), report["seal"]) == (1500, None)
+
+
 def test_each_answer_is_logged_and_only_a_refusal_for_tampering_is_counted(world, function):
     world.lake.versioned = False
     good, swapped, forged, unproven = sealed(world), sealed(world), sealed(world), sealed(world, **IN_THE_LAKE)

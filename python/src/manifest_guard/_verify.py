@@ -122,7 +122,8 @@ class Verifier:
                 return Files((File(f["uri"], f["etag"], f["size"]) for f in self._files(report)), report)
 
     def _request(self, caller: str | None) -> dict[str, Any]:
-        return {**self._inputs, "own_query": caller} if caller else self._inputs
+        # An answer that needs no event has no seal to read the files from, so the reply must hold them.
+        return {**self._inputs, "own_query": caller, "large_reply": True} if caller else self._inputs
 
     def _files(self, report: Report) -> list[dict[str, Any]]:
         files: list[dict[str, Any]] | None = report.get("files")
