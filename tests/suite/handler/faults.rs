@@ -2,7 +2,7 @@
 
 use crate::aws::Outcome;
 use crate::model::check::Check;
-use crate::model::report::{Action, Verdict};
+use crate::model::report::{Action, Report, Verdict};
 use itertools::Itertools;
 
 use crate::suite::fake::{Mishap, Op};
@@ -211,4 +211,51 @@ async fn a_restore_is_told_even_if_the_vault_fails_just_after_it() {
     };
     let reports = tokio::join!(world.poll(), fail_after_the_restore).0.unwrap().reports;
     assert_eq!(Vec::from_iter(reports.iter().map(|it| (it.verdict, it.action))), [(Verdict::Forged, Action::Restored)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_that_lost_its_race_is_not_told_as_done_when_the_next_read_hangs() {
+    let (world, _) = set(Scene::OverASeal, 3).await;
+    world.aws.fail(Mishap::Outage, |call| call.is(Op::Get, "//results/"));
+    world.poll().await;
+    world.poll().await;
+    world.aws.recover();
+    world.aws.fail(Mishap::Answer(Outcome::Unmet), |call| call.is(Op::Put, "//results/"));
+    let hang_after_the_attempt = async {
+        while !world.aws.account().calls.iter().any(|call| call.is(Op::Put, "//results/")) {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        }
+        world.aws.fail(Mishap::Hang, |call| call.is(Op::Get, "//results/"));
+    };
+    let reports = tokio::join!(world.poll(), hang_after_the_attempt).0.unwrap().reports;
+    assert_eq!(Vec::from_iter(reports.iter().map(|it| (it.verdict, it.action))), [(Verdict::Forged, Action::Failed)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_manifest_that_cannot_even_be_read_is_reported_with_its_writer() {
+    for (caller, expected) in
+        [(PIPELINE, "untrusted cannot-verify"), (STRANGER, "untrusted unlisted-writer cannot-verify")]
+    {
+        let world = World::new();
+        let (_, write) = world.run(Query { caller, ..Query::new(&world, Statement::Ctas, 1) }).await;
+        world.aws.fail(Mishap::Hang, |call| call.is(Op::Get, "//results/"));
+        assert_eq!(gist(&world.third_delivery(&write).await.reports), [expected]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_the_vault_is_reported_for_every_manifest_and_for_a_few_files() {
+    let (world, mut changes) = (World::new(), Vec::new());
+    for _ in 0..12 {
+        changes.extend(world.run_unseen(&Query::new(&world, Statement::Ctas, 2)).await);
+    }
+    world.aws.fail(Mishap::Outage, |call| call.is(Op::Put, "receipts/") || call.is(Op::Put, "records/"));
+    world.handle(&changes).await;
+    while world.published(VERDICTS).is_empty() {
+        world.poll().await;
+    }
+    let is_on_a_manifest = |report: &Report| report.uri().unwrap().as_str().ends_with("-manifest.csv");
+    let (manifests, files): (Vec<_>, Vec<_>) = world.published(VERDICTS).into_iter().partition(is_on_a_manifest);
+    assert_eq!(gist(&manifests), ["untrusted cannot-verify"; 12]);
+    assert_eq!(gist(&files), ["untrusted cannot-verify"; 5]);
 }

@@ -86,6 +86,8 @@ async fn planted_manifests_cannot_spend_athenas_quota() {
     writes.push(world.ctas().await.1);
     let calls = world.aws.calls_of(world.handle(&writes)).await;
     assert!(calls.iter().filter(|call| call.op == Op::Athena).count() < 100);
+    let delays = std::collections::BTreeSet::from_iter(world.aws.account().queue.retry_delays.clone());
+    assert!(delays.len() > 10, "the rest do not all come back at once");
     assert!(gist(&world.published(VERDICTS)).contains(&"trusted".into()));
 
     world.drain().await;

@@ -31,6 +31,7 @@ async fn a_long_wait_raises_no_alert_and_counts_toward_nothing() {
     }
     world.poll().await;
     assert_eq!(world.published(VERDICTS), [], "two attempts have failed, whatever the count of deliveries");
+    assert_eq!(world.aws.account().queue.retry_delays[..5], [5, 30, 120, 300, 900].map(seconds));
 
     world.aws.recover();
     world.drain().await;
