@@ -2,9 +2,11 @@
 
 use itertools::Itertools;
 
+use crate::judge::ReaderOptions;
 use crate::model::report::Verdict;
 use crate::suite::fake::{Change, Op};
 use crate::suite::world::*;
+use crate::verify::Status;
 
 #[tokio::test(start_paused = true)]
 async fn a_file_that_was_swapped_during_the_run_is_never_trusted() {
@@ -82,4 +84,28 @@ async fn a_flood_of_other_keys_receipts_costs_a_reader_few_requests() {
     let calls = world.aws.calls_of(async { report = Some(world.verify(&query, seconds(0)).await) }).await;
     assert_eq!(gist(&report), ["trusted"]);
     assert!(calls.iter().filter(|call| call.is(Op::List, "receipts/")).count() <= 2, "{calls:#?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_insert_whose_manifest_was_deleted_does_not_pass_for_one_of_no_rows() {
+    for (files, expected) in [(0, Status::Trusted), (2, Status::Unusable)] {
+        let world = World::new();
+        let query = Query::new(&world, Statement::Insert, files);
+        let changes = world.run_unseen(&query).await;
+        world.handle(changes.iter().filter(|change| change.uri == query.metadata())).await;
+        if files > 0 {
+            world.handle([&world.delete(PIPELINE, &query.manifest())]).await;
+        }
+        let options = ReaderOptions { allows_no_manifest: true, ..ReaderOptions::default() };
+        assert_eq!(world.ask(&query, options, seconds(0)).await.status, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_other_clean_up_leaves_a_note_in_the_vault() {
+    let world = World::new().warm().await;
+    let (ctas, insert) = (Query::new(&world, Statement::Ctas, 1), Query::new(&world, Statement::Insert, 1));
+    let keys = [ctas.manifest(), insert.metadata(), uri("s3://results/athena/shipping-manifest.csv")];
+    let deletions = keys.map(|key| world.delete(PIPELINE, &key));
+    assert_eq!(world.aws.calls_of(world.handle(&deletions)).await.len(), 0);
 }
