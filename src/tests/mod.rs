@@ -5,5 +5,6 @@ mod layout;
 mod manifests;
 mod properties;
 mod queries;
+mod record;
 mod settings;
 mod stored;

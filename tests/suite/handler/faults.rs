@@ -198,19 +198,24 @@ async fn a_denial_that_is_mended_soon_raises_no_alert() {
 
 #[tokio::test(start_paused = true)]
 async fn a_restore_is_told_even_if_the_vault_fails_just_after_it() {
-    let (world, query) = set(Scene::OverASeal, 3).await;
-    world.aws.fail(Mishap::Outage, |call| call.is(Op::Get, "//results/"));
-    world.poll().await;
-    world.poll().await;
-    world.aws.recover();
-    let fail_after_the_restore = async {
-        while world.read(&query.manifest()).unwrap() == FORGERY {
-            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-        }
-        world.aws.fail(Mishap::Outage, |call| call.target.contains("records/"));
-    };
-    let reports = tokio::join!(world.poll(), fail_after_the_restore).0.unwrap().reports;
-    assert_eq!(Vec::from_iter(reports.iter().map(|it| (it.verdict, it.action))), [(Verdict::Forged, Action::Restored)]);
+    for mishap in [Mishap::Outage, Mishap::Hang] {
+        let (world, query) = set(Scene::OverASeal, 3).await;
+        world.aws.fail(Mishap::Outage, |call| call.is(Op::Get, "//results/"));
+        world.poll().await;
+        world.poll().await;
+        world.aws.recover();
+        let fail_after_the_restore = async {
+            while world.read(&query.manifest()).unwrap() == FORGERY {
+                tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+            }
+            world.aws.fail(mishap, |call| call.target.contains("records/"));
+        };
+        let reports = tokio::join!(world.poll(), fail_after_the_restore).0.unwrap().reports;
+        assert_eq!(
+            Vec::from_iter(reports.iter().map(|it| (it.verdict, it.action))),
+            [(Verdict::Forged, Action::Restored)]
+        );
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -200,3 +200,16 @@ async fn a_restore_is_reported_even_if_the_forger_is_back_at_once() {
     assert_eq!(gist(&handled.reports), [format!("forged restored {OVER_A_SEAL}")]);
     assert_eq!(gist(&world.handle([&second]).await.reports), [format!("forged restored {OVER_A_SEAL}")]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_early_restore_under_kms_is_no_version_whose_event_is_missing() {
+    let world = World::new();
+    world.aws.account().s3.is_versioned = true;
+    world.aws.account().s3.kms_key = Some(KMS_KEY.into());
+    let (query, write) = world.ctas().await;
+    world.handle([&write]).await;
+    for _ in 0..2 {
+        world.handle([&world.put(STRANGER, &query.manifest(), FORGERY)]).await;
+    }
+    assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["trusted"]);
+}

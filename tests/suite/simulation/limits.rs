@@ -8,7 +8,7 @@ use super::truth::{Answer, Truth, body, etag};
 use crate::model::report::{Action, Report};
 use crate::model::uri::S3Uri;
 use crate::suite::fake::{Change, Version};
-use crate::suite::world::{Course, GUARD, STRANGER, WATCHED, seconds};
+use crate::suite::world::{Course, STRANGER, WATCHED, seconds};
 
 impl Oracle<'_> {
     /// Whoever can take the caller's role and session name passes for it, until Athena's own events for the key arrive.
@@ -28,9 +28,7 @@ impl Oracle<'_> {
             |change: &Change| change.by != STRANGER && change.by != query.caller && change.wrote.is_some();
         let mut athenas =
             truth.by_athena.iter().filter(|write| [query.manifest(), query.metadata()].contains(&write.uri));
-        // Over an unlisted caller's manifest, only the `.metadata` shows which of the two is Athena's.
-        let shows_the_caller = query.is_select() || query.writes_a_result() && query.caller != STRANGER;
-        let deciding = if shows_the_caller { query.manifest() } else { query.metadata() };
+        let deciding = if query.writes_a_result() { query.manifest() } else { query.metadata() };
         answer.claim == Claim::Nothing
             && truth
                 .tampering()
@@ -87,12 +85,10 @@ impl Oracle<'_> {
         truth.athenas_result().is_some_and(|write| !self.has_arrived(write, judged))
     }
 
-    /// An empty key after an intent to remove counts as the guard's doing, even if another's deletion came first.
+    /// An empty key after an intent to remove counts as the guard's doing, even if another deletion came first.
     pub fn limit_deleted_meanwhile(&self, report: &Report) -> bool {
         let changes = &self.account.s3.changes;
-        let is_its_deletion = |change: &&Change| {
-            Some(&change.uri) == report.uri().as_ref() && change.wrote.is_none() && change.by != GUARD
-        };
+        let is_its_deletion = |change: &&Change| Some(&change.uri) == report.uri().as_ref() && change.wrote.is_none();
         // Of the record's versions, it takes one with an open intent that no later one closes before the deletion.
         let records = format!("s3://vault/records/{}/", report.query.id.as_ref().unwrap());
         let versions = Vec::from_iter(changes.iter().filter(|change| change.uri.as_str().starts_with(&records)));
