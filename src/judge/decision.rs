@@ -262,11 +262,7 @@ impl Judge<'_> {
             && proof::of_result(self.facts, self.history).is_some_and(|proofs| proofs.by_others.count == finding.count)
     }
 
-    fn undo(&mut self, write: &Write, mut report: Report) {
-        // Under SSE-KMS, the guard's restore of a write has another ETag than that write.
-        if let Some(object) = self.facts.object().filter(|object| object.etag != write.etag) {
-            (report.object.etag, report.object.version_id) = (Some(object.etag.clone()), object.version.clone());
-        }
+    fn undo(&mut self, write: &Write, report: Report) {
         if self.occasion.mode == Mode::Alert {
             self.decision.intent = None;
             return self.add_if_new(write, report, Evidence::InPlace);
@@ -278,7 +274,12 @@ impl Judge<'_> {
             _ => (Change::Remove, Remedy::Remove),
         };
         let fingerprint = self.facts.object().map(|object| object.fingerprint());
-        let report = SavedReport::new(&write.sequencer, report);
+        let mut report = SavedReport::new(&write.sequencer, report);
+        // Under SSE-KMS, a copy of a write's bytes has another ETag, and its removal is a matter of its own.
+        if let Some(copy) = self.facts.object().filter(|object| object.etag != write.etag).map(Write::inferred_from) {
+            (report.write, report.etag, report.version) = (copy.sequencer, Some(copy.etag), copy.version);
+            report = report.with_action(Action::None, &self.facts.record.uri);
+        }
         self.decision.intent = Some(Intent { change: Some(change), fingerprint, report });
         self.decision.remedy = Some(remedy);
         // Without the record or its seal, the guard might remove what it should restore.

@@ -19,16 +19,15 @@ pub(crate) struct SecondWrite<'a> {
 }
 
 /// What the event of `new` brings to light. `writes` are all that are known at the key, in order, `new` among them.
+///
+/// A second write is revealed by its own event, and by that of the first write with other bytes, whichever comes last.
 pub(crate) fn revealed_by<'a>(new: &'a Write, writes: &'a [Write]) -> Vec<SecondWrite<'a>> {
-    let mut with_other_bytes = writes.iter().filter(|write| write.etag != new.etag).peekable();
-    if let Some(earlier) = with_other_bytes.next_if(|write| write.sequencer < new.sequencer) {
-        return vec![SecondWrite { later: new, earlier }];
-    }
-    // An earlier write of the same bytes has revealed them already.
-    if writes.first().is_some_and(|first| first.sequencer < new.sequencer) {
-        return Vec::new();
-    }
-    with_other_bytes.take(MAX_LATER_WRITES).map(|later| SecondWrite { later, earlier: new }).collect()
+    let as_a_second_write = |later: &'a Write| {
+        let earlier = writes.iter().find(|earlier| earlier.etag != later.etag)?;
+        (earlier.sequencer < later.sequencer).then_some(SecondWrite { later, earlier })
+    };
+    let others = writes.iter().filter_map(as_a_second_write).filter(|it| it.earlier.sequencer == new.sequencer);
+    as_a_second_write(new).into_iter().chain(others.take(MAX_LATER_WRITES)).collect()
 }
 
 impl SecondWrite<'_> {

@@ -1,5 +1,6 @@
 //! What shows who wrote a result and its files.
 
+use itertools::Itertools;
 use serde_json::json;
 
 use super::answer::flagged;
@@ -52,6 +53,7 @@ fn the_guard_on_files() {
         (|s| s.older_version("#_a", "#_a@9000"), "trusted"),
         (|s| s.older_version("#_a", "other"), "untrusted: changed-file"),
         (|s| s.unversioned(), "trusted (unproven)"),
+        (|s| s.insert().with(|s| s.metadata = None), "trusted (unproven)"),
         (|s| now(s, END + DAY - 1), "trusted"),
         (|s| now(s, END + DAY), "trusted (unproven)"),
         (|s| both_receipts(s).unversioned(), "trusted"),
@@ -174,7 +176,6 @@ fn a_readers_own_query_needs_no_event_if_no_version_can_have_gone() {
 
 #[test]
 fn every_second_write_is_revealed_in_whatever_order_the_events_come() {
-    use itertools::Itertools;
     let writes = [(1, "a"), (2, "b"), (3, "a"), (4, "c")].map(|(time, etag)| write_by(ETL, time, etag));
     for order in writes.iter().permutations(writes.len()) {
         let (mut known, mut revealed) = (Vec::new(), Vec::new());
@@ -183,6 +184,6 @@ fn every_second_write_is_revealed_in_whatever_order_the_events_come() {
             known.sort_by_key(|write| write.sequencer.clone());
             revealed.extend(revealed_by(new, &known).iter().map(|second| second.later.time));
         }
-        assert!(revealed.contains(&at(2)) && revealed.contains(&at(4)) && !revealed.contains(&at(1)), "{revealed:?}");
+        assert_eq!(revealed.into_iter().sorted().dedup().collect_vec(), [2, 3, 4].map(at));
     }
 }
