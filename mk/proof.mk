@@ -16,5 +16,5 @@ conform = $(OFFLINE) .tools/conformance/bin/python tests/conformance/serve.py $(
 
 test-conformance: build .tools/conformance/ready ## Run the store's cases through the SDK, on three S3 servers
 	$(call conform,standin,)
-	$(call conform,moto,copies_only_to_a_free_key copies_only_the_etag_given)
-	$(call conform,ministack,copies_only_to_a_free_key lists_what_it_reads)
+	$(call conform,moto,copies_only_to_a_free_key copies_only_the_etag_given encodes_the_keys lists_versions_in_pages)
+	$(call conform,ministack,copies_only_to_a_free_key lists_what_it_reads encodes_the_keys)

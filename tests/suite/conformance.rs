@@ -52,6 +52,7 @@ cases!(
     lists_folders,
     lists_versions,
     lists_versions_in_pages,
+    encodes_the_keys_of_versions,
     marks_a_restore,
     names_the_owner
 );
@@ -245,18 +246,17 @@ async fn lists_folders(it: Bench) {
 }
 
 async fn lists_versions(it: Bench) {
-    let (uri, first) = it.create("a +é", "first").await;
+    let (uri, first) = it.create("a", "first").await;
     it.put(&uri, "second", Some(&first.etag)).await;
     let (deleted, object) = it.create("b", "first").await;
     it.store.delete(&deleted, &object.etag).await.unwrap();
 
     let (names, page) = it.list(Cursor::Start, Depth::Versions).await;
-    assert_eq!(names, ["a +é", "a +é", "b"]);
+    assert_eq!(names, ["a", "a", "b"]);
     let is_latest = Vec::from_iter(page.files.iter().map(|file| file.version.as_ref().unwrap().is_latest));
     assert_eq!((is_latest, page.delete_markers), (vec![true, false, false], vec![deleted]));
     assert_eq!(page.files[1].etag, first.etag);
     assert_eq!(page.files[1].version.as_ref().map(|version| &version.id), first.version.as_ref());
-    assert_eq!(it.list(Cursor::After(uri.key().into()), Depth::Versions).await.0, ["b"]);
 
     it.put(&it.vault.join("a"), "", None).await;
     let unversioned = it.store.list(&it.vault, &Cursor::Start, Depth::Versions).await.unwrap();
@@ -272,6 +272,12 @@ async fn lists_versions_in_pages(it: Bench) {
     let (first, page) = it.list(Cursor::Few(it.folder.key().into(), 2), Depth::Versions).await;
     let (rest, last) = it.list(page.next.unwrap(), Depth::Versions).await;
     assert_eq!(([first, rest].concat(), last.next), (["a", "a", "a", "b"].map(String::from).into(), None));
+    assert_eq!(it.list(Cursor::After(uri.key().into()), Depth::Versions).await.0, ["b"]);
+}
+
+async fn encodes_the_keys_of_versions(it: Bench) {
+    it.create("a +é%2F", "").await;
+    assert_eq!(it.list(Cursor::Start, Depth::Versions).await.0, ["a +é%2F"]);
 }
 
 async fn marks_a_restore(it: Bench) {
