@@ -6,7 +6,7 @@ lint: lint-python
 # These tests mostly wait, so more workers than cores still pay. Pass options as PYTEST_ARGS="-k forged".
 PYTEST = bin/pytest --quiet --numprocesses 4 $(PYTEST_ARGS)
 
-demo: build ## Watch the guard catch two forgeries, on simulated AWS
+demo: build ## Watch the guard catch forgeries, on simulated AWS
 	@PYTHONPATH=tests $(PYTHON) demo/demo.py
 
 test-blackbox: build .tools/blackbox/ready ## Test the binaries from outside, against simulated AWS

@@ -21,20 +21,20 @@ impl Oracle<'_> {
     }
 
     /// So does another listed role for a manifest or a SELECT result, unless the reader says who the caller is, or
-    /// the bucket still holds Athena's version. Where Athena writes no manifest, its `.metadata` takes that place.
+    /// the bucket still holds Athena's version, with other bytes. Where Athena writes no manifest, its `.metadata`
+    /// takes that place.
     pub fn limit_another_listed_role(&self, truth: &Truth, answer: &Answer) -> bool {
         let query = &truth.query;
         let is_by_another =
             |change: &Change| change.by != STRANGER && change.by != query.caller && change.wrote.is_some();
-        let mut athenas =
-            truth.by_athena.iter().filter(|write| [query.manifest(), query.metadata()].contains(&write.uri));
         let deciding = if query.writes_a_result() { query.manifest() } else { query.metadata() };
+        let unheard =
+            truth.by_athena.iter().filter(|write| write.uri == deciding && !self.has_arrived(write, answer.began));
+        let mut others =
+            truth.tampering().filter(|it| it.uri == query.manifest() && is_by_another(it) && truth.is_early(it));
         answer.claim == Claim::Nothing
-            && truth
-                .tampering()
-                .any(|change| change.uri == query.manifest() && is_by_another(change) && truth.is_early(change))
-            && athenas.any(|write| {
-                write.uri == deciding && !self.has_arrived(write, answer.began) && !self.is_still_held(write, answer)
+            && others.any(|other| {
+                unheard.clone().any(|write| !self.is_still_held(write, answer) || etag(other) == etag(write))
             })
     }
 
