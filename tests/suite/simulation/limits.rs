@@ -5,6 +5,7 @@ use tokio::time::Instant;
 use super::history::{Act, Claim, History, Mode};
 use super::oracle::Oracle;
 use super::truth::{Answer, Truth, body, etag};
+use crate::model::keys;
 use crate::model::report::{Action, Report};
 use crate::model::uri::S3Uri;
 use crate::suite::fake::{Change, Version};
@@ -104,6 +105,16 @@ impl Oracle<'_> {
     pub fn limit_outcome_overwritten(&self, remedy: &Change) -> bool {
         let has_trouble = self.account.calls.iter().any(|call| call.mishap.is_some());
         has_trouble && self.account.s3.changes[remedy.number + 1..].iter().any(|later| later.uri == remedy.uri)
+    }
+
+    /// An event reveals at most ten later writes to a data file or SELECT result. After a mishap in a longer storm, its
+    /// redelivery can reveal ten others. `alerts` must still have one on that key.
+    pub fn limit_storm_on_a_file(&self, report: &Report, alerts: &[Report]) -> bool {
+        let Some(key) = report.uri().filter(|key| !keys::is_manifest(key)) else { return false };
+        let writes = self.account.s3.changes.iter().filter(|change| change.uri == key && change.wrote.is_some());
+        writes.count() > 11
+            && self.account.calls.iter().any(|call| call.mishap.is_some())
+            && alerts.iter().any(|alert| alert.uri().as_ref() == Some(&key))
     }
 
     fn has_arrived(&self, change: &Change, by: Instant) -> bool {

@@ -241,6 +241,9 @@ impl Oracle<'_> {
                 it.event.request_id == report.event.request_id && suspicions(report).all(|check| it.has(check))
             };
             let tellings = || self.verdicts.iter().filter(says_it);
+            if self.limit_storm_on_a_file(report, &self.alerts) {
+                continue;
+            }
             promise!("4 alert-sent", tellings().any(is_sent), "{report:?}");
             let is_filed = tellings().any(|it| filed.contains(it.id.as_str()));
             // An event that comes again after a crash is sampled afresh, and may then only be counted.
