@@ -213,10 +213,14 @@ fn of_rivals(history: History, original: &Write) -> Findings {
 }
 
 /// Whether the original alone cannot show who the caller is. An INSERT may write no manifest, so a forger's would be
-/// the only one. And the unlisted principal that wrote before the original may itself be the caller.
+/// the only one. And an unlisted principal that wrote before the original, or soon enough after it, may be the caller.
 pub(crate) fn needs_metadata(history: History) -> bool {
-    let follows_a_write = history.original().is_some_and(|original| !history.before(original).is_empty());
-    history.query.ended().is_some_and(|query| query.may_write_no_manifest() || follows_a_write)
+    let Some(query) = history.query.ended() else { return false };
+    let may_be_anothers = |original: &Write| {
+        let is_early_and_other = |write: &Write| write.etag != original.etag && write.time <= query.last_moment();
+        !history.before(original).is_empty() || history.record.writes.iter().any(is_early_and_other)
+    };
+    query.may_write_no_manifest() || history.original().is_some_and(may_be_anothers)
 }
 
 /// Whether the manifest's writer is in doubt until the event of its `.metadata` comes.
