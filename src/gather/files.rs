@@ -1,4 +1,4 @@
-//! The second round of reads: a manifest's data files, their receipts, and the receipts of its `.metadata`.
+//! The second round of reads: a manifest's data files, and their receipts.
 
 use futures_util::join;
 
@@ -7,14 +7,12 @@ use super::listing::EarlyPages;
 use crate::aws::Depth;
 use crate::aws::task::Task;
 use crate::config::Rules;
-use crate::judge::checks::origin;
-use crate::judge::{Facts, KeyHistory, Places, proof};
+use crate::judge::{Facts, Places, proof};
 use crate::model::error::Error;
 use crate::model::keys;
 use crate::model::manifest::Manifest;
 use crate::model::object::Digest;
 use crate::model::receipt::FileReceipts;
-use crate::model::record::Write;
 use crate::model::uri::S3Uri;
 use crate::vault::FirstReceipts;
 
@@ -47,17 +45,13 @@ pub(super) async fn read(sources: &Sources, facts: &mut Facts, rules: &Rules, al
         if all_versions || !has_receipts && !facts.is_intact() { Depth::Versions } else { Depth::All }
     };
     let ranges = places.prefixes.iter().map(|prefix| (prefix.clone(), depth_of(prefix))).collect();
-    let ((mut listing, errors), receipts, metadata) = join!(
-        sources.lister.list(query, manifest, ranges, early.pages),
-        async {
-            if places.gap.is_some() {
-                Ok(FileReceipts::default())
-            } else {
-                receipts(sources, facts, manifest, rules, early.receipts).await
-            }
-        },
-        metadata_writes(sources, facts, rules),
-    );
+    let ((mut listing, errors), receipts) = join!(sources.lister.list(query, manifest, ranges, early.pages), async {
+        if places.gap.is_some() {
+            Ok(FileReceipts::default())
+        } else {
+            receipts(sources, facts, manifest, rules, early.receipts).await
+        }
+    },);
     listing.has_gap |= places.gap.is_some();
 
     let seal = facts.record.seal.as_ref().filter(|_| facts.is_intact()).zip(sources.vault.as_ref());
@@ -70,9 +64,6 @@ pub(super) async fn read(sources: &Sources, facts: &mut Facts, rules: &Rules, al
     facts.gaps.extend(places.gap);
     facts.errors.extend(errors);
     facts.receipts = facts.or_note(receipts).unwrap_or_default();
-    if let Some(writes) = facts.or_note(metadata).flatten() {
-        facts.metadata = Some(KeyHistory { writes, ..KeyHistory::default() });
-    }
 }
 
 async fn receipts(
@@ -93,25 +84,4 @@ async fn receipts(
         None => None,
     };
     vault.receipts_of_files(&files, at_hand).await
-}
-
-pub(super) async fn metadata_writes(
-    sources: &Sources,
-    facts: &Facts,
-    rules: &Rules,
-) -> Result<Option<Vec<Write>>, Error> {
-    match keys::metadata_of(&facts.record.uri).filter(|_| origin::needs_metadata(facts.history(rules))) {
-        Some(metadata) => writes_of(sources, &metadata).await.map(Some),
-        None => Ok(None),
-    }
-}
-
-/// The writes of a key that has receipts.
-pub(super) async fn writes_of(sources: &Sources, uri: &S3Uri) -> Result<Vec<Write>, Error> {
-    let Some(vault) = &sources.vault else { return Ok(Vec::new()) };
-    let (receipts, is_whole) = vault.receipts_of_key(uri).await?;
-    if !is_whole {
-        return Err(Error::Permanent(format!("{uri} was written too many times to check")));
-    }
-    Ok(receipts.into_iter().map(Write::from).collect())
 }

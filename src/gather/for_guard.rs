@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::join;
 use tokio::time::{Instant, sleep};
 
 use super::files::{self, Prefetched};
 use super::manifest::{self, ManifestRequest};
-use super::{Gathered, Sources};
+use super::{Gathered, Sources, key_history};
 use crate::aws::task::Task;
 use crate::aws::{Athena, Depth};
 use crate::config::{ListMatch, Rules};
@@ -70,10 +71,18 @@ pub(crate) async fn for_guard<'a>(sources: &'a Sources, request: GuardRequest<'_
         gathered.facts.set_query(query);
     }
 
-    manifest::open_seal(sources, &mut gathered.facts, rules).await;
-    find_intent_evidence(sources, &mut gathered.facts, own_evidence).await?;
-    if gathered.facts.needs_files_checked(events) {
-        files::read(sources, &mut gathered.facts, rules, false, prefetched).await;
+    let facts = &mut gathered.facts;
+    manifest::open_seal(sources, facts, rules).await?;
+    find_intent_evidence(sources, facts, own_evidence).await?;
+    if facts.needs_files_checked(events) && facts.files_to_check().is_some() {
+        let metadata = key_history::needed_metadata(facts.history(rules));
+        let ((), metadata) = join!(
+            files::read(sources, facts, rules, false, prefetched),
+            key_history::read_receipts(sources, metadata.as_ref()),
+        );
+        if let Some(metadata) = facts.or_note(metadata) {
+            facts.metadata = metadata;
+        }
     }
     Ok(gathered)
 }

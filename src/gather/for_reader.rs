@@ -7,13 +7,11 @@ use futures_util::{join, try_join};
 
 use super::files::{self, Prefetched};
 use super::manifest::{self, ManifestRequest};
-use super::{Gathered, Sources};
+use super::{Gathered, Sources, key_history};
 use crate::aws::Depth;
-use crate::aws::range::KeyRange;
 use crate::config::Rules;
 use crate::judge::checks::contents::own_engine_ids;
-use crate::judge::checks::origin;
-use crate::judge::{self, Facts, KeyHistory, QueryLookup};
+use crate::judge::{self, Facts, QueryLookup};
 use crate::model::error::Error;
 use crate::model::keys;
 use crate::model::object::{Encryption, KeyVersions, Object};
@@ -21,8 +19,6 @@ use crate::model::query::{EngineId, Query, StatementKind};
 use crate::model::record::Record;
 use crate::model::uri::S3Uri;
 use crate::model::version_lock::VersionLock;
-
-const MAX_VERSIONS: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct ReaderRequest<'a> {
@@ -63,7 +59,7 @@ async fn manifest_and_files<'a>(
     if let (None, Some(query)) = (&facts.record.query, query) {
         facts.set_query(QueryLookup::Ended(query.clone()));
     }
-    manifest::open_seal(sources, facts, rules).await;
+    manifest::open_seal(sources, facts, rules).await?;
     if let Some(manifest) = facts.manifest.as_ref().filter(|_| facts.is_intact()) {
         sources.lister.first_ranges(&mut prefetched.pages, manifest);
     }
@@ -72,16 +68,14 @@ async fn manifest_and_files<'a>(
     let has_events = sources.vault.is_some();
     let may_be_of_no_rows = has_events && facts.query.ended().is_some_and(Query::may_write_no_manifest);
     let (is_gone, engine) = (facts.is_gone(), files_engine_id(facts));
-    let metadata = keys::metadata_of(uri).filter(|_| has_events && origin::needs_metadata(facts.history(rules)));
+    let metadata = key_history::needed_metadata(facts.history(rules)).filter(|_| has_events);
     let more = async {
         try_join!(
             async {
-                if has_events || all_versions { versions_of(sources, uri).await } else { Ok(KeyVersions::default()) }
-            },
-            async {
-                match &metadata {
-                    Some(metadata) => history_of(sources, metadata).await.map(Some),
-                    None => Ok(None),
+                if has_events || all_versions {
+                    key_history::read_versions_and_metadata(sources, uri, metadata.as_ref()).await
+                } else {
+                    Ok((KeyVersions::default(), None))
                 }
             },
             async {
@@ -94,9 +88,7 @@ async fn manifest_and_files<'a>(
         )
     };
     let ((), more) = join!(files::read(sources, facts, rules, all_versions, prefetched), more);
-    let metadata;
-    (facts.versions, metadata, facts.was_deleted, facts.touched) = more?;
-    facts.metadata = metadata.or(facts.metadata.take());
+    ((facts.versions, facts.metadata), facts.was_deleted, facts.touched) = more?;
     if is_gone && let Some(metadata) = &mut facts.metadata {
         facts.iam_error = manifest::identify(sources, rules, uri, metadata.writes.iter_mut()).await;
     }
@@ -122,12 +114,12 @@ async fn select_result(
 ) -> Result<Facts, Error> {
     let metadata = async {
         match keys::metadata_of(uri).filter(|_| query.is_some_and(|query| query.kind == StatementKind::Select)) {
-            Some(metadata) => history_of(sources, &metadata).await.map(Some),
+            Some(metadata) => key_history::read(sources, &metadata).await.map(Some),
             None => Ok(None),
         }
     };
     let (result, metadata, owned) =
-        try_join!(history_of(sources, uri), metadata, sources.owners.of_object(uri, sources.now()))?;
+        try_join!(key_history::read(sources, uri), metadata, sources.owners.of_object(uri, sources.now()))?;
     let object = result.versions.versions.iter().find(|version| version.is_current()).map(|current| Object {
         etag: current.etag.clone(),
         version: current.version.clone().filter(|_| current.is_versioned()).map(|version| version.id),
@@ -143,43 +135,6 @@ async fn select_result(
     facts.foreign_owner = owned.and_then(|owned| owned.foreign_owner);
     facts.iam_error = manifest::identify(sources, rules, uri, facts.record.writes.iter_mut()).await;
     Ok(facts)
-}
-
-async fn history_of(sources: &Sources, uri: &S3Uri) -> Result<KeyHistory, Error> {
-    let (writes, versions) = try_join!(files::writes_of(sources, uri), versions_of(sources, uri))?;
-    Ok(KeyHistory { writes, versions })
-}
-
-async fn versions_of(sources: &Sources, uri: &S3Uri) -> Result<KeyVersions, Error> {
-    Ok(versions_beside(sources, uri, None).await?.0)
-}
-
-/// The versions of a result, and those of its `.metadata` if that is given. The two sort together, so one listing does.
-pub(super) async fn versions_beside(
-    sources: &Sources,
-    uri: &S3Uri,
-    metadata: Option<&S3Uri>,
-) -> Result<(KeyVersions, KeyVersions), Error> {
-    let last = metadata.unwrap_or(uri);
-    let in_common: String =
-        uri.key().chars().zip(last.key().chars()).map_while(|(a, b)| (a == b).then_some(a)).collect();
-    let whole = KeyRange::whole(S3Uri::new(uri.bucket(), &in_common), Depth::Versions);
-    let mut rest = Some(KeyRange { until: Some(uri.max(last).clone()), ..whole });
-    let (mut versions, mut delete_markers) = (Vec::new(), Vec::new());
-    while let Some(range) = rest {
-        let page;
-        (page, rest) = range.next_page(&*sources.cloud.store).await?;
-        versions.extend(page.files);
-        delete_markers.extend(page.delete_markers);
-        if versions.len() + delete_markers.len() > MAX_VERSIONS {
-            return Err(Error::Permanent(format!("{uri} has more than {MAX_VERSIONS} versions, the limit")));
-        }
-    }
-    let mut of_key = |key: &S3Uri| KeyVersions {
-        versions: versions.extract_if(.., |version| version.uri == *key).collect(),
-        has_delete_marker: delete_markers.contains(key),
-    };
-    Ok((of_key(uri), metadata.map(of_key).unwrap_or_default()))
 }
 
 /// A policy that cannot be read locks nothing, and the reader then waits for the guard as usual.

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use futures_util::join;
 
-use super::{Gathered, Sources};
+use super::{Gathered, Sources, key_history};
 use crate::config::{ListMatch, Rules};
 use crate::judge::{Facts, Gap, SealState};
 use crate::model::error::Error;
@@ -117,19 +117,24 @@ fn bytes_needed(facts: &Facts) -> u64 {
 }
 
 /// Finds how the object stands to the seal, and reads the sealed manifest if they differ. The query must be known.
-pub(super) async fn open_seal(sources: &Sources, facts: &mut Facts, rules: &Rules) {
+pub(super) async fn open_seal(sources: &Sources, facts: &mut Facts, rules: &Rules) -> Result<(), Error> {
+    // Only then can the `.metadata` void a seal, so no other restore waits for this read.
+    if facts.record.seal.is_some() && facts.history(rules).has_writes_before_the_original() {
+        facts.metadata = key_history::read_receipts(sources, keys::metadata_of(&facts.record.uri).as_ref()).await?;
+    }
     let seal = facts.history(rules).valid_seal().filter(|_| facts.object().is_some());
-    let Some((seal, vault)) = seal.zip(sources.vault.as_ref()) else { return };
+    let Some((seal, vault)) = seal.zip(sources.vault.as_ref()) else { return Ok(()) };
     let uri = &facts.record.uri;
     if !facts.has_sealed_bytes() {
         match vault.sealed_manifest(uri, seal).await {
             Err(Error::Permanent(message)) => facts.gaps.push(Gap { cause: "lost-seal".into(), message }),
             sealed => facts.seal = SealState::Replaced(sealed.map(Box::new)),
         }
-        return;
+        return Ok(());
     }
     let is_stored = if seal.proof.is_some() { Ok(true) } else { vault.has_seal_objects(uri, seal).await };
     if facts.or_note(is_stored) == Some(true) {
         facts.seal = SealState::Intact;
     }
+    Ok(())
 }

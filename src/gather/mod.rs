@@ -9,6 +9,7 @@ mod files;
 pub(crate) mod folder;
 mod for_guard;
 mod for_reader;
+mod key_history;
 mod listing;
 mod manifest;
 mod owners;

@@ -113,17 +113,13 @@ impl<'a> Flow<'a> {
             writes: &self.writes,
             events: &self.sequencers,
             own_intent: self.attempt.as_ref().map(|attempt| &attempt.intent),
-            own_evidence: self.own_evidence(),
+            own_evidence: self.attempt.as_ref().and_then(|attempt| attempt.evidence.as_ref()),
         };
         let gathered = gather::for_guard(&self.guard.sources, request).await?;
         if let Some(stored) = &gathered.stored {
             self.outbox = stored.record.outbox.clone();
         }
         Ok(gathered)
-    }
-
-    fn own_evidence(&self) -> Option<&S3Uri> {
-        self.attempt.as_ref()?.evidence.as_ref()
     }
 
     fn judge(&mut self, facts: &Facts) -> Decision {
@@ -159,12 +155,7 @@ impl<'a> Flow<'a> {
         };
         let mut links = Vec::new();
         for new in &mut decision.reports {
-            match vault.evidence_of(uri, &new.report) {
-                Some(place) if new.evidence != Evidence::NotNeeded && Some(&place) == self.own_evidence() => {
-                    new.report.evidence = Some(place);
-                }
-                _ => links.push(link_evidence(vault, facts, &mut new.report, new.evidence)),
-            }
+            links.push(link_evidence(vault, facts, &mut new.report, new.evidence));
         }
         let ((), are_linked) = try_join!(seal, try_join_all(links))?;
         Ok(are_linked.into_iter().all(|is_linked| is_linked))
@@ -282,6 +273,7 @@ async fn link_evidence(
         (Evidence::NoLongerInPlace, _, Some(place)) => {
             report.evidence = vault.keep_version(uri, report.version.as_deref(), &place).await?.then_some(place);
         }
+        (Evidence::Stored, _, place) => report.evidence = place,
         _ => {}
     }
     Ok(true)

@@ -35,6 +35,7 @@ use crate::model::report::Report;
 use crate::vault::Vault;
 
 const MAX_JOBS_AT_ONCE: usize = 64;
+const MAX_REPORTS_AT_ONCE: usize = 64;
 /// A manifest's report can say that its files are proven only if their receipts are stored first.
 const HEAD_START_FOR_RECEIPTS: Duration = Duration::from_millis(500);
 /// From this attempt on, a message counts as stuck.
@@ -150,7 +151,7 @@ impl Guard {
                 published.and(filed)
             });
         }
-        join_all(sends).await
+        stream::iter(sends).buffered(MAX_REPORTS_AT_ONCE).collect().await
     }
 }
 

@@ -14,7 +14,7 @@ use crate::model::check::Check;
 use crate::model::error::Error;
 use crate::model::finding::Findings;
 use crate::model::keys;
-use crate::model::object::{DataFile, ETag, KeyVersions, Object};
+use crate::model::object::{DataFile, KeyVersions, Listed, Object};
 use crate::model::principal::Requester;
 use crate::model::query::{Query, ROUNDING};
 use crate::model::record::Write;
@@ -152,13 +152,8 @@ pub(super) fn writers_are_proven(
     query: &Query,
     reader: Reader,
 ) -> Result<bool, Doubt> {
-    let is_in_place = |etag: &ETag| facts.object().is_some_and(|object| object.etag == *etag);
-    every_early_version_is_known(
-        &facts.versions,
-        |etag| facts.record.accounts_for(etag) || is_in_place(etag),
-        query,
-        reader,
-    )?;
+    let history = facts.history(reader.rules);
+    every_early_version_is_known(&facts.versions, |version| is_on_record(facts, history, version), query, reader)?;
     let metadata_is_proven = metadata_is_proven(facts, query, reader)?;
     let Some(proofs) = proofs else { return Ok(metadata_is_proven) };
 
@@ -219,14 +214,24 @@ fn refusal_by_the_guard(facts: &Facts, write: &Write) -> Option<Doubt> {
 /// An early version that no event has told of may be Athena's, and the write on record a forger's.
 fn every_early_version_is_known(
     key: &KeyVersions,
-    is_known: impl Fn(&ETag) -> bool,
+    is_known: impl Fn(&Listed) -> bool,
     query: &Query,
     reader: Reader,
 ) -> Result<(), Doubt> {
     let mut early = key.versions.iter().filter(|version| version.modified <= query.last_moment() + ROUNDING);
-    let Some(unknown) = early.find(|version| !is_known(&version.etag)) else { return Ok(()) };
+    let Some(unknown) = early.find(|version| !is_known(version)) else { return Ok(()) };
     let message = format!("the bucket holds an early version of {} whose event has not come", unknown.uri);
     Err(Doubt { cause: "no-event", message, awaits: reader.while_events_may_come(query.completed, Awaits::Time) })
+}
+
+/// It goes by the version id, since a forger can write the same bytes as Athena, and swap only the files.
+fn is_on_record(facts: &Facts, history: History, version: &Listed) -> bool {
+    if history.is_contested() {
+        // The record has no version id of a restore or a forgotten write. Here the `.metadata` shows the caller.
+        let is_in_place = facts.object().is_some_and(|object| object.etag == version.etag);
+        return is_in_place || facts.record.accounts_for(&version.etag);
+    }
+    facts.record.writes.iter().any(|write| write.may_have_made(version))
 }
 
 /// Gives false if it has no receipt, and the reader allows that.
@@ -237,7 +242,7 @@ fn metadata_is_proven(facts: &Facts, query: &Query, reader: Reader) -> Result<bo
     }
     match facts.metadata.as_ref().filter(|_| origin::needs_metadata(facts.history(reader.rules))) {
         Some(metadata) => {
-            let has_receipt = |etag: &ETag| metadata.writes.iter().any(|write| write.etag == *etag);
+            let has_receipt = |version: &Listed| metadata.has_a_receipt_for_each_version(&version.etag);
             every_early_version_is_known(&metadata.versions, has_receipt, query, reader).map(|()| true)
         }
         None => Ok(true),

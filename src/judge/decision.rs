@@ -55,8 +55,10 @@ pub(crate) struct NewReport {
 pub(crate) enum Evidence {
     NotNeeded,
     InPlace,
-    /// In the vault already, or in an old version.
+    /// Perhaps in the vault already, or in an old version.
     NoLongerInPlace,
+    /// Known to be in the vault.
+    Stored,
 }
 
 #[derive(Debug)]
@@ -110,7 +112,7 @@ impl Decision {
         for new in &self.reports {
             record.add_report(new.report.clone());
         }
-        if let Some(object) = facts.object() {
+        if let Some(object) = facts.object().filter(|object| !record.accounts_for(&object.etag)) {
             // A reader must account for every early version, and a restore has no write on record.
             let is_early = |last_moment| object.modified <= last_moment + ROUNDING;
             if facts.is_intact() && facts.query.ended().is_some_and(|query| is_early(query.last_moment())) {
@@ -134,23 +136,33 @@ impl Judge<'_> {
     fn close_the_intent(&mut self) {
         let Occasion { carried_out, now, .. } = self.occasion;
         if let Some(intent) = carried_out {
-            self.report_outcome(intent, intent::report_of_change(self.facts, intent, now));
+            self.report_outcome(intent, intent::report_of_change(self.facts, intent, now), Evidence::Stored);
         }
         let Some(intent) = &self.facts.record.intent else { return };
         if carried_out.is_some_and(|done| done.fingerprint == intent.fingerprint) {
             return;
         }
+        let evidence = if self.facts.has_intent_evidence { Evidence::Stored } else { Evidence::NoLongerInPlace };
         match intent::outcome(self.facts, intent, now) {
-            Some(report) => self.report_outcome(intent, report),
+            Some(report) => self.report_outcome(intent, report, evidence),
             None => self.decision.intent = Some(intent.clone()),
         }
     }
 
-    fn report_outcome(&mut self, intent: &Intent, report: SavedReport) {
+    fn report_outcome(&mut self, intent: &Intent, report: SavedReport, evidence: Evidence) {
         // Another instance may have found the outcome first.
         let is_told = |saved: &SavedReport| saved.id == report.id && saved.time >= intent.report.time;
         if !self.facts.record.all_reports().any(is_told) {
-            self.decision.reports.push(NewReport { report, evidence: Evidence::NoLongerInPlace });
+            self.decision.reports.push(NewReport { report, evidence });
+        }
+    }
+
+    /// For an object that is still in place, and is not to be undone after all.
+    fn withdraw_the_intent(&mut self) {
+        if self.decision.intent.as_ref().is_some_and(|intent| intent::may_be_under_way(intent, self.occasion.now)) {
+            self.decision.waits_for = Some("another instance may be undoing the object in place".into());
+        } else {
+            self.decision.intent = None;
         }
     }
 
@@ -191,7 +203,7 @@ impl Judge<'_> {
     }
 
     fn trust(&mut self, original: &Write) {
-        self.decision.intent = None;
+        self.withdraw_the_intent();
         if !self.facts.needs_files_checked(self.occasion.in_hand) {
             return;
         }
@@ -239,7 +251,7 @@ impl Judge<'_> {
             return self.undo(write, report);
         }
         if self.obstacle(&report).is_none() {
-            self.decision.intent = None;
+            self.withdraw_the_intent();
         }
         if report.findings.is_empty() {
             return; // It is a harmless copy. Only the original is ever reported as trusted.
@@ -264,7 +276,7 @@ impl Judge<'_> {
 
     fn undo(&mut self, write: &Write, report: Report) {
         if self.occasion.mode == Mode::Alert {
-            self.decision.intent = None;
+            self.withdraw_the_intent();
             return self.add_if_new(write, report, Evidence::InPlace);
         }
         let (change, remedy) = match (&self.facts.seal, &self.facts.record.seal) {

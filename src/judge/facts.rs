@@ -9,7 +9,7 @@ use crate::Time;
 use crate::config::Rules;
 use crate::model::error::Error;
 use crate::model::manifest::Manifest;
-use crate::model::object::{DataFile, Digest, KeyVersions, Object};
+use crate::model::object::{DataFile, Digest, ETag, KeyVersions, Object};
 use crate::model::query::{EngineId, Query, QueryStatus, Running};
 use crate::model::receipt::FileReceipts;
 use crate::model::record::{Record, Sequencer, Write};
@@ -97,6 +97,15 @@ pub(crate) struct Gap {
     pub message: String,
 }
 
+impl KeyHistory {
+    /// A receipt has no version id, so the versions with this ETag are counted.
+    pub(crate) fn has_a_receipt_for_each_version(&self, etag: &ETag) -> bool {
+        let receipts = self.writes.iter().filter(|write| write.etag == *etag);
+        let versions = self.versions.versions.iter().filter(|version| version.etag == *etag);
+        receipts.count() >= versions.count()
+    }
+}
+
 impl From<Option<QueryStatus>> for QueryLookup {
     fn from(status: Option<QueryStatus>) -> Self {
         match status {
@@ -154,7 +163,8 @@ impl Facts {
     }
 
     pub(crate) fn history<'a>(&'a self, rules: &'a Rules) -> History<'a> {
-        History { record: &self.record, query: &self.query, rules }
+        let metadata = self.metadata.as_ref().map_or(&[][..], |metadata| &metadata.writes);
+        History { record: &self.record, query: &self.query, rules, metadata }
     }
 
     pub(crate) fn object(&self) -> Option<&Object> {

@@ -4,6 +4,7 @@ use super::{Facts, History, SealState, checks};
 use crate::Time;
 use crate::model::check::{Check, Class};
 use crate::model::finding::Findings;
+use crate::model::object::ETag;
 use crate::model::query::Query;
 use crate::model::record::Write;
 use crate::model::report::{Report, Verdict};
@@ -60,5 +61,8 @@ fn may_be_athenas(facts: &Facts, history: History, write: &Write, query: &Query)
     let may_be_a_copy =
         |early: &Write| object.encryption.is_kms() && early.sha256.is_none() && early.size == Some(object.size);
     let mut early_writes = history.record.writes.iter().chain([write]).filter(|it| it.time <= query.last_moment());
+    // Of the early writes that a storm pushed out of the record, only the ETags are left.
+    let may_be_a_copy_of_a_forgotten_write = |etag: &ETag| *etag == object.etag || object.encryption.is_kms();
     early_writes.any(|early| has_the_bytes_of(facts, early) || may_be_a_copy(early))
+        || history.record.other_etags.iter().any(may_be_a_copy_of_a_forgotten_write)
 }

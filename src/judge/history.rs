@@ -8,7 +8,7 @@ use crate::Time;
 use crate::config::{ListMatch, Rules};
 use crate::model::check::Check;
 use crate::model::finding::Findings;
-use crate::model::query::Query;
+use crate::model::query::{Query, ROUNDING};
 use crate::model::record::{Record, Seal, Sequencer, Write};
 use crate::model::report::Report;
 
@@ -17,6 +17,8 @@ pub(crate) struct History<'a> {
     pub record: &'a Record,
     pub query: &'a QueryLookup,
     pub rules: &'a Rules,
+    /// The writes of the query's `.metadata`, if they were read.
+    pub metadata: &'a [Write],
 }
 
 impl<'a> History<'a> {
@@ -57,6 +59,25 @@ impl<'a> History<'a> {
         })
     }
 
+    /// Whether the original's key has other early writes, so that the record alone cannot show who the caller is.
+    pub(crate) fn is_contested(self) -> bool {
+        let (Some(original), Some(query)) = (self.original(), self.query.ended()) else { return false };
+        let is_early_and_other =
+            |write: &Write| write.etag != original.etag && write.time <= query.last_moment() + ROUNDING;
+        self.has_writes_before_the_original()
+            || self.record.writes.iter().any(is_early_and_other)
+            || !self.record.other_etags.is_empty()
+    }
+
+    pub(crate) fn has_writes_before_the_original(self) -> bool {
+        self.original() != self.record.writes.first()
+    }
+
+    /// A write of the `.metadata` by another session than the original's.
+    pub(crate) fn other_writer_of_metadata(self, original: &Write) -> Option<&'a Write> {
+        self.metadata.iter().find(|write| write.session() != original.session())
+    }
+
     /// The original, if the record's seal was made of it.
     fn sealed_write(self) -> Option<&'a Write> {
         let seal = self.record.seal.as_ref()?;
@@ -67,10 +88,13 @@ impl<'a> History<'a> {
     ///
     /// A change of the settings does not void it: a retired role's results are still restored.
     pub(crate) fn valid_seal(self) -> Option<&'a Seal> {
-        let findings = origin::of_write(self, self.sealed_write()?);
-        let is_void =
+        let sealed = self.sealed_write()?;
+        let findings = origin::of_write(self, sealed);
+        let is_forged =
             [Check::LateWrite, Check::Overwritten, Check::SecondWriter].iter().any(|&check| findings.has(check));
-        self.record.seal.as_ref().filter(|_| !is_void)
+        // The caller may be an unlisted principal, whose manifest a listed one wrote over.
+        let may_be_forged = self.has_writes_before_the_original() && self.other_writer_of_metadata(sealed).is_some();
+        if is_forged || may_be_forged { None } else { self.record.seal.as_ref() }
     }
 
     /// The write that made the object in place. The guard's own restores are not on record: they count as the original.

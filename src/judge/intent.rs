@@ -1,9 +1,19 @@
 //! What came of an intent. The guard that saved it may have crashed at any point, so the object in place must tell.
 
+use chrono::TimeDelta;
+
 use super::Facts;
 use crate::Time;
 use crate::model::record::{Change, Intent, SavedReport};
 use crate::model::report::Action;
+
+/// The guard's function times out after this long.
+const LONGEST_INVOCATION: TimeDelta = TimeDelta::seconds(60);
+
+/// Whether the instance that saved the intent may still act on it. If that then crashes, only the intent can tell.
+pub(super) fn may_be_under_way(intent: &Intent, now: Time) -> bool {
+    intent.change.is_some() && now - intent.report.time < LONGEST_INVOCATION
+}
 
 /// The report on the record's intent, or `None` while the object that it is about may still be in place.
 pub(super) fn outcome(facts: &Facts, intent: &Intent, now: Time) -> Option<SavedReport> {

@@ -73,9 +73,9 @@ fn why_it_was_quarantined(record: &Record) -> Option<Findings> {
 
 /// The origin checks, on the `.metadata` in place of the manifest.
 fn of_metadata_writers(facts: &Facts, reader: Reader) -> Findings {
-    let writes = facts.metadata.iter().flat_map(|metadata| metadata.writes.clone()).collect();
-    let record = Record { writes, ..Record::new(facts.record.uri.clone()) };
-    let history = History { record: &record, query: &facts.query, rules: reader.rules };
+    let history = facts.history(reader.rules);
+    let record = Record { writes: history.metadata.to_vec(), ..Record::new(facts.record.uri.clone()) };
+    let history = History { record: &record, ..history };
     let mut findings = Findings::default();
     for write in &record.writes {
         findings = findings.and(origin::of_write(history, write));

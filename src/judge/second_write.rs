@@ -9,9 +9,6 @@ use crate::model::keys::KeyType;
 use crate::model::record::Write;
 use crate::model::uri::S3Uri;
 
-/// Each later write has an event of its own. It needs another's only if that came last, so a few are enough.
-const MAX_LATER_WRITES: usize = 10;
-
 pub(crate) struct SecondWrite<'a> {
     pub later: &'a Write,
     /// The first write with another ETag.
@@ -27,7 +24,7 @@ pub(crate) fn revealed_by<'a>(new: &'a Write, writes: &'a [Write]) -> Vec<Second
         (earlier.sequencer < later.sequencer).then_some(SecondWrite { later, earlier })
     };
     let others = writes.iter().filter_map(as_a_second_write).filter(|it| it.earlier.sequencer == new.sequencer);
-    as_a_second_write(new).into_iter().chain(others.take(MAX_LATER_WRITES)).collect()
+    as_a_second_write(new).into_iter().chain(others).collect()
 }
 
 impl SecondWrite<'_> {

@@ -31,6 +31,13 @@ const RESTORED_OVER: &str = "manifest-guard-restored-over";
 const LARGE_BYTES: usize = 8 << 20;
 const LARGE_TIMEOUT: Duration = Duration::from_secs(25);
 
+/// A request for one object in the stack's region. The SDK's builders share no trait.
+macro_rules! object_request {
+    ($s3:ident . $call:ident, $uri:ident) => {
+        $s3.clients.home.$call().expected_bucket_owner($s3.owner_of($uri)).bucket($uri.bucket()).key($uri.key())
+    };
+}
+
 pub(super) struct S3 {
     clients: Clients,
     owners: BucketOwners,
@@ -49,13 +56,7 @@ impl S3 {
 #[async_trait]
 impl Store for S3 {
     async fn get(&self, uri: &S3Uri, max_bytes: u64) -> Result<Option<Object>, Error> {
-        let request = self
-            .clients
-            .home
-            .get_object()
-            .expected_bucket_owner(self.owner_of(uri))
-            .bucket(uri.bucket())
-            .key(uri.key());
+        let request = object_request!(self.get_object, uri);
         let answer = match request.send().await {
             Ok(answer) => answer,
             Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
@@ -88,13 +89,7 @@ impl Store for S3 {
     }
 
     async fn exists(&self, uri: &S3Uri) -> Result<bool, Error> {
-        let request = self
-            .clients
-            .home
-            .head_object()
-            .expected_bucket_owner(self.owner_of(uri))
-            .bucket(uri.bucket())
-            .key(uri.key());
+        let request = object_request!(self.head_object, uri);
         match request.send().await {
             Ok(_) => Ok(true),
             Err(error) if status(&error) == Some(404) => Ok(false),
@@ -110,13 +105,7 @@ impl Store for S3 {
         let (is_large, encryption) = (body.len() >= LARGE_BYTES, encryption.cloned().unwrap_or_default());
         let checksum =
             sha256.and_then(|digest| hex::decode(digest.as_str()).ok()).map(|raw| BASE64_STANDARD.encode(raw));
-        let request = self
-            .clients
-            .home
-            .put_object()
-            .expected_bucket_owner(self.owner_of(uri))
-            .bucket(uri.bucket())
-            .key(uri.key());
+        let request = object_request!(self.put_object, uri);
         let request = request
             .set_if_match(replaces.map(quoted))
             .set_if_none_match(replaces.is_none().then(|| "*".into()))
@@ -173,13 +162,7 @@ impl Store for S3 {
     }
 
     async fn delete(&self, uri: &S3Uri, if_match: &ETag) -> Result<Outcome, Error> {
-        let request = self
-            .clients
-            .home
-            .delete_object()
-            .expected_bucket_owner(self.owner_of(uri))
-            .bucket(uri.bucket())
-            .key(uri.key());
+        let request = object_request!(self.delete_object, uri);
         outcome("s3:DeleteObject", uri, request.if_match(quoted(if_match)).send().await)
     }
 

@@ -5,14 +5,13 @@ mod listing;
 use futures_util::try_join;
 
 pub(crate) use self::listing::list;
-use super::for_reader::{touched, versions_beside};
-use super::{Gathered, Sources, files, manifest};
+use super::for_reader::touched;
+use super::{Gathered, Sources, key_history, manifest};
 use crate::config::Rules;
 use crate::judge::folder::FolderListing;
-use crate::judge::{Facts, KeyHistory, proof};
+use crate::judge::{Facts, proof};
 use crate::model::error::Error;
-use crate::model::keys;
-use crate::model::query::{EngineId, Query};
+use crate::model::query::EngineId;
 use crate::model::uri::S3Uri;
 use crate::vault::Vault;
 
@@ -57,15 +56,13 @@ pub(crate) async fn sealed<'a>(
         let receipts = vault.receipts_of_files(&wanted, None).await?;
         Ok::<_, Error>((files, receipts))
     };
-    let metadata = keys::metadata_of(&uri).filter(|_| facts.query.ended().is_some_and(Query::may_write_no_manifest));
-    let ((sealed_files, receipts), (versions, metadata_versions), metadata_writes, touched) = try_join!(
+    let metadata = key_history::needed_metadata(history);
+    let ((sealed_files, receipts), (versions, metadata), touched) = try_join!(
         files_and_receipts,
-        versions_beside(sources, &uri, metadata.as_ref()),
-        files::metadata_writes(sources, &facts, rules),
+        key_history::read_versions_and_metadata(sources, &uri, metadata.as_ref()),
         touched(sources, has_touched_marks.then_some(engine)),
     )?;
-    facts.metadata = metadata_writes.map(|writes| KeyHistory { writes, versions: metadata_versions });
-    (facts.sealed_files, facts.receipts, facts.versions, facts.touched) =
-        (Some(sealed_files), receipts, versions, touched);
+    (facts.versions, facts.metadata) = (versions, metadata);
+    (facts.sealed_files, facts.receipts, facts.touched) = (Some(sealed_files), receipts, touched);
     Ok(Some(Gathered { facts, stored: None, _memory: Some(memory) }))
 }

@@ -152,14 +152,14 @@ pub(crate) fn of_object(facts: &Facts, history: History, query: &Query) -> Findi
         findings = findings.and(of_encryption(&object.encryption, query));
     }
     match history.original_in_place(facts) {
-        Some(original) => findings.and(of_original(facts, history, original)),
+        Some(original) => findings.and(of_original(history, original)),
         None => findings,
     }
 }
 
 /// Judges the original by the writes that followed it, and by its `.metadata`.
-pub(crate) fn of_original(facts: &Facts, history: History, original: &Write) -> Findings {
-    of_rivals(history, original).and(of_metadata(facts, original))
+pub(crate) fn of_original(history: History, original: &Write) -> Findings {
+    of_rivals(history, original).and(of_metadata(history, original))
 }
 
 /// `wrong-encryption`.
@@ -215,12 +215,7 @@ fn of_rivals(history: History, original: &Write) -> Findings {
 /// Whether the original alone cannot show who the caller is. An INSERT may write no manifest, so a forger's would be
 /// the only one. And an unlisted principal that wrote before the original, or soon enough after it, may be the caller.
 pub(crate) fn needs_metadata(history: History) -> bool {
-    let Some(query) = history.query.ended() else { return false };
-    let may_be_anothers = |original: &Write| {
-        let is_early_and_other = |write: &Write| write.etag != original.etag && write.time <= query.last_moment();
-        !history.before(original).is_empty() || history.record.writes.iter().any(is_early_and_other)
-    };
-    query.may_write_no_manifest() || history.original().is_some_and(may_be_anothers)
+    history.query.ended().is_some_and(Query::may_write_no_manifest) || history.is_contested()
 }
 
 /// Whether the manifest's writer is in doubt until the event of its `.metadata` comes.
@@ -230,9 +225,8 @@ pub(crate) fn awaits_metadata(facts: &Facts) -> bool {
 }
 
 /// `second-writer`: Athena writes a query's `.metadata` as its caller too.
-fn of_metadata(facts: &Facts, original: &Write) -> Findings {
-    let mut writes = facts.metadata.iter().flat_map(|metadata| &metadata.writes);
-    match writes.find(|write| write.session() != original.session()) {
+fn of_metadata(history: History, original: &Write) -> Findings {
+    match history.other_writer_of_metadata(original) {
         Some(other) => {
             Findings::one(Check::SecondWriter, format!("{} wrote the query's .metadata", describe_writer(other)))
         }

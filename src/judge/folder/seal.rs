@@ -70,7 +70,7 @@ impl SealedFiles {
             return (!gone.is_empty() || !folders_in_use.is_empty()).then_some(judged);
         }
 
-        let findings = origin::of_write(history, original).and(origin::of_original(facts, history, original));
+        let findings = origin::of_write(history, original).and(origin::of_original(history, original));
         let name_the_manifest = |finding| Finding { examples: vec![facts.record.uri.to_string()], ..finding };
         judged.findings =
             Findings::default().and(findings.and(files::of_touched(facts)).into_iter().map(name_the_manifest));

@@ -19,6 +19,7 @@ fn all(scene: &Scene, may_wait: bool) -> String {
         (decision.new_seal.is_some(), "seal"),
         (decision.remedy.is_some() || needs(Evidence::InPlace), "evidence"),
         (needs(Evidence::NoLongerInPlace), "old version"),
+        (needs(Evidence::Stored), "link"),
         (decision.waits_for.is_some(), "wait"),
         (decision.error.is_some(), "error"),
     ];
@@ -188,11 +189,11 @@ fn the_outcome_of_an_intent() {
     }
     check_table(|scene| all(scene, true).replace(FINDINGS, "…"), &[
         (to_remove, "forged quarantined: … | +evidence"),
-        (|s| to_remove(s).gone(), "forged quarantined: … | +old version"),
+        (|s| to_remove(s).gone(), "forged quarantined: … | +link"),
         (|s| to_remove(s).gone().with(|s| s.has_evidence = false), "forged: … | +old version"),
-        (|s| to_remove(s).gone().with(|s| s.record.intent.as_mut().unwrap().change = None), "forged: … | +old version"),
-        (|s| to_restore(s, true), "forged restored: … replaced | +old version"),
-        (|s| to_restore(s, false), "forged: … replaced | +old version"),
-        (|s| to_restore(s, true).gone(), "forged: … replaced | +old version"),
+        (|s| to_remove(s).gone().with(|s| s.record.intent.as_mut().unwrap().change = None), "forged: … | +link"),
+        (|s| to_restore(s, true), "forged restored: … replaced | +link"),
+        (|s| to_restore(s, false), "forged: … replaced | +link"),
+        (|s| to_restore(s, true).gone(), "forged: … replaced | +link"),
     ]);
 }

@@ -94,7 +94,9 @@ fn a_reader_on_files() {
 #[rustfmt::skip]
 fn a_reader_on_the_manifests_writer() {
     check_table(reader, &[
-        (|s| manifest_version(s.judged(), None, 11_000), "trusted"),
+        (|s| manifest_version(s.judged(), None, END - 50), "trusted"),
+        // The write on record may be a copy, by someone who swapped the files.
+        (|s| manifest_version(s.judged(), None, END - 51), "untrusted: cannot-verify (retryable)"),
         (|s| manifest_version(s.judged(), Some("unheard-of"), 11_000), "untrusted: cannot-verify (retryable)"),
         (|s| manifest_version(s.judged(), Some("unheard-of"), 50_000), "trusted"),
         (|s| s.insert().judged(), "trusted"),

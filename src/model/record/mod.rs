@@ -7,6 +7,7 @@
 //! 3. `query` has ended, so it never changes.
 //! 4. The objects of `seal`, and the evidence that a report links to, were stored before the record that names them.
 //! 5. The guard changes the bucket only while `intent` says so. An intent claims nothing, and names no evidence.
+//!    It stays until its outcome is known, or until no instance can still be acting on it.
 //! 6. A report is saved only when all that it says has happened.
 //! 7. A report leaves `outbox` only once it is on the topics and in the vault. A `trusted` report alone skips the
 //!    outbox, which spares every genuine query a write: a redelivery makes it again from the seal.
@@ -42,7 +43,7 @@ pub(crate) struct Record {
     pub format: u32,
     pub uri: S3Uri,
     pub writes: Vec<Write>,
-    /// The ETags of early versions that are accounted for, but not in `writes`: restores, and forgotten writes.
+    /// The ETags of early versions that no write in `writes` made: restores under SSE-KMS, and forgotten writes.
     pub other_etags: Vec<ETag>,
     pub query: Option<Query>,
     pub seal: Option<Seal>,
@@ -144,7 +145,7 @@ impl Record {
     }
 
     pub(crate) fn account_for(&mut self, etag: &ETag) {
-        if !self.accounts_for(etag) && self.other_etags.len() < MAX_OTHER_ETAGS {
+        if !self.other_etags.contains(etag) && self.other_etags.len() < MAX_OTHER_ETAGS {
             self.other_etags.push(etag.clone());
         }
     }

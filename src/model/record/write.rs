@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
-use crate::model::object::{Digest, ETag, Object};
+use crate::model::object::{Digest, ETag, Listed, Object};
 use crate::model::principal::{PrincipalId, Request, Requester};
 use crate::model::query::ROUNDING;
 
@@ -76,6 +76,14 @@ impl Write {
             version: object.version.clone(),
             size: Some(object.size),
             sha256: None,
+        }
+    }
+
+    /// Only the ETags are compared if the write or the listed version has no version id.
+    pub(crate) fn may_have_made(&self, listed: &Listed) -> bool {
+        match (&self.version, &listed.version) {
+            (Some(id), Some(version)) if listed.is_versioned() => *id == version.id,
+            _ => self.etag == listed.etag,
         }
     }
 

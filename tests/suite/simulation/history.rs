@@ -142,6 +142,8 @@ pub enum Act {
     PlantAndList(bool),
     /// Deletes a file, and takes it out of the manifest.
     DeleteAndUnlist,
+    /// Writes other rows to every file, and Athena's own bytes to the `.metadata` and the manifest.
+    SwapAllAndCopyTheRest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -280,6 +282,7 @@ fn act() -> impl Strategy<Value = Act> {
         PlantAndList(false),
         PlantAndList(true),
         DeleteAndUnlist,
+        SwapAllAndCopyTheRest,
     ];
     prop_oneof![
         28 => forgery().prop_map(Forge),

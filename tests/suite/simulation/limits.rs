@@ -5,38 +5,52 @@ use tokio::time::Instant;
 use super::history::{Act, Claim, History, Mode};
 use super::oracle::Oracle;
 use super::truth::{Answer, Truth, body, etag};
-use crate::model::keys;
-use crate::model::report::{Action, Report};
+use crate::model::object::DataFile;
+use crate::model::record::{self, Record};
+use crate::model::report::Action;
 use crate::model::uri::S3Uri;
-use crate::suite::fake::{Change, Version};
-use crate::suite::world::{Course, STRANGER, WATCHED, seconds};
+use crate::suite::fake::{Change, Published, Version};
+use crate::suite::world::{Course, STRANGER, WATCHED, seconds, uri};
 
 impl Oracle<'_> {
     /// Whoever can take the caller's role and session name passes for it, until Athena's own events for the key arrive.
+    /// So does an earlier attempt of Athena's own, if the version of its last has been deleted.
     pub fn limit_passes_for_the_caller(&self, truth: &Truth, answer: &Answer, key: &S3Uri) -> bool {
+        let Some(athenas) = truth.athenas_write_of(key) else { return false };
         let is_by_the_caller =
             |change: &Change| change.uri == *key && change.by == truth.query.caller && change.wrote.is_some();
+        let is_impersonated = truth.tampering().any(|change| is_by_the_caller(change) && truth.is_early(change));
+        let is_an_earlier_attempt =
+            !truth.ran_once() && *key == truth.query.manifest() && self.is_deleted_for_good(athenas, answer);
         key.as_str().starts_with(WATCHED)
-            && truth.tampering().any(|change| is_by_the_caller(change) && truth.is_early(change))
-            && truth.by_athena.iter().any(|write| write.uri == *key && !self.has_arrived(write, answer.began))
+            && (is_impersonated || is_an_earlier_attempt)
+            && !self.has_arrived(athenas, answer.began)
     }
 
     /// So does another listed role for a manifest or a SELECT result, unless the reader says who the caller is, or
-    /// the bucket still holds Athena's version, with other bytes. Where Athena writes no manifest, its `.metadata`
-    /// takes that place.
+    /// the bucket still holds Athena's version. Where Athena writes no manifest, its `.metadata` takes that place.
     pub fn limit_another_listed_role(&self, truth: &Truth, answer: &Answer) -> bool {
         let query = &truth.query;
-        let is_by_another =
-            |change: &Change| change.by != STRANGER && change.by != query.caller && change.wrote.is_some();
+        let is_by_another = |write: &Change| write.by != STRANGER && write.by != query.caller && truth.is_early(write);
         let deciding = if query.writes_a_result() { query.manifest() } else { query.metadata() };
-        let unheard =
-            truth.by_athena.iter().filter(|write| write.uri == deciding && !self.has_arrived(write, answer.began));
-        let mut others =
-            truth.tampering().filter(|it| it.uri == query.manifest() && is_by_another(it) && truth.is_early(it));
+        let is_unknown = |write| !self.has_arrived(write, answer.began) && !self.is_still_held(write, answer);
         answer.claim == Claim::Nothing
-            && others.any(|other| {
-                unheard.clone().any(|write| !self.is_still_held(write, answer) || etag(other) == etag(write))
-            })
+            && truth.manifest_writes().any(is_by_another)
+            && truth.athenas_write_of(&deciding).is_some_and(is_unknown)
+    }
+
+    /// Whoever passes for the writer of the list also passes for the writer of the files that it lists. That does not
+    /// cover one of Athena's files whose event has arrived, or whose versions can be listed.
+    pub fn limit_file_of_an_excused_list(&self, truth: &Truth, answer: &Answer, file: &DataFile) -> bool {
+        let key = uri(&file.uri);
+        let is_watched = file.uri.starts_with(WATCHED);
+        let is_by_a_listed_role =
+            |write: &Change| write.uri == key && etag(write) == Some(&file.etag) && write.by != STRANGER;
+        let has_receipt = truth.tampering().any(is_by_a_listed_role);
+        match truth.athenas_write_of(&key) {
+            Some(athenas) => is_watched && has_receipt && !self.has_arrived(athenas, answer.began),
+            None => has_receipt || !is_watched,
+        }
     }
 
     /// An INSERT of no rows writes no manifest, so no event of Athena's can show that one of the caller's is forged.
@@ -83,22 +97,24 @@ impl Oracle<'_> {
     pub fn limit_copy_comes_first(&self, truth: &Truth, remedy: &Change) -> bool {
         // The guard may have read the record a whole invocation before it acted.
         let judged = self.aws.instant(remedy.at - self.account.s3.clock_ahead - seconds(60));
-        truth.athenas_result().is_some_and(|write| !self.has_arrived(write, judged))
+        // Only the event of its `.metadata` tells an unlisted caller from someone who got there before Athena.
+        let metadata = truth.athenas_write_of(&truth.query.metadata()).filter(|_| truth.query.caller == STRANGER);
+        truth.athenas_result().into_iter().chain(metadata).any(|write| !self.has_arrived(write, judged))
     }
 
     /// An empty key after an intent to remove counts as the guard's doing, even if another deletion came first.
-    pub fn limit_deleted_meanwhile(&self, report: &Report) -> bool {
-        let changes = &self.account.s3.changes;
-        let is_its_deletion = |change: &&Change| Some(&change.uri) == report.uri().as_ref() && change.wrote.is_none();
-        // Of the record's versions, it takes one with an open intent that no later one closes before the deletion.
-        let records = format!("s3://vault/records/{}/", report.query.id.as_ref().unwrap());
-        let versions = Vec::from_iter(changes.iter().filter(|change| change.uri.as_str().starts_with(&records)));
-        let is_open = |record: &Change| String::from_utf8_lossy(body(record)).contains(r#""change":"remove""#);
+    pub fn limit_deleted_meanwhile(&self, published: &Published) -> bool {
+        let (report, changes) = (&published.report, &self.account.s3.changes[..published.after_changes]);
+        let intends_it = |change: &Change| {
+            let intent = Record::decode(body(change)).unwrap().intent;
+            intent.is_some_and(|it| it.change == Some(record::Change::Remove) && it.report.etag == report.object.etag)
+        };
+        let is_deletion = |change: &Change| Some(&change.uri) == report.uri().as_ref() && change.wrote.is_none();
+        let forged = changes.iter().position(|change| etag(change) == report.object.etag.as_ref());
+        let mut records = changes.iter().filter(|change| change.uri.as_str().starts_with("s3://vault/records/"));
         report.action == Action::Quarantined
-            && changes.iter().filter(is_its_deletion).any(|deletion| {
-                let at_the_time = versions.iter().rposition(|record| record.number < deletion.number).unwrap_or(0);
-                versions[at_the_time..].iter().any(|record| is_open(record))
-            })
+            && records.any(intends_it)
+            && forged.is_some_and(|forged| changes[forged..].iter().any(is_deletion))
     }
 
     /// If the guard did not live to save an outcome, and the key has changed again, the action is reported as `none`.
@@ -107,27 +123,21 @@ impl Oracle<'_> {
         has_trouble && self.account.s3.changes[remedy.number + 1..].iter().any(|later| later.uri == remedy.uri)
     }
 
-    /// An event reveals at most ten later writes to a data file or SELECT result. After a mishap in a longer storm, its
-    /// redelivery can reveal ten others. `alerts` must still have one on that key.
-    pub fn limit_storm_on_a_file(&self, report: &Report, alerts: &[Report]) -> bool {
-        let Some(key) = report.uri().filter(|key| !keys::is_manifest(key)) else { return false };
-        let writes = self.account.s3.changes.iter().filter(|change| change.uri == key && change.wrote.is_some());
-        writes.count() > 11
-            && self.account.calls.iter().any(|call| call.mishap.is_some())
-            && alerts.iter().any(|alert| alert.uri().as_ref() == Some(&key))
-    }
-
     fn has_arrived(&self, change: &Change, by: Instant) -> bool {
         let event = change.event();
         self.account.queue.done.iter().any(|(body, when)| *when <= by && *body == event)
     }
 
     fn is_still_held(&self, write: &Change, answer: &Answer) -> bool {
+        write.version.is_some() && !self.is_deleted_for_good(write, answer)
+    }
+
+    fn is_deleted_for_good(&self, write: &Change, answer: &Answer) -> bool {
         let deletes_it = |later: &Change| {
             let is_a_version_deletion = later.name == "ObjectRemoved:Delete";
             is_a_version_deletion && later.displaced.as_ref().is_some_and(|version| version.change == write.number)
         };
-        write.version.is_some() && !self.account.s3.changes[..answer.changes_by_its_end].iter().any(deletes_it)
+        self.account.s3.changes[..answer.changes_by_its_end].iter().any(deletes_it)
     }
 }
 

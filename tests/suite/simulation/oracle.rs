@@ -121,7 +121,7 @@ impl Oracle<'_> {
                     && report.action == if change.wrote.is_some() { Action::Restored } else { Action::Quarantined }
             };
             if matches!(report.action, Action::Restored | Action::Quarantined) {
-                let happened = self.remedies().any(did_it) || self.limit_deleted_meanwhile(report);
+                let happened = self.remedies().any(did_it) || self.limit_deleted_meanwhile(published);
                 promise!("4 action-happened", happened, "{report:?}");
             }
         }
@@ -158,8 +158,9 @@ impl Oracle<'_> {
             let is_open_to_all = change.uri == query.metadata() || query.is_select() && change.uri == query.manifest();
             let is_known = query.course != Course::Foreign;
             let about = || self.verdicts.iter().filter(|it| it.event.request_id == Some(change.request_id()));
-            let is_unlisted =
-                change.by == STRANGER && !is_open_to_all && (is_manifest || !self.may_be_only_counted(change));
+            let is_sampled =
+                !is_manifest && self.may_be_only_counted(&PrincipalId::new(&change.by), change.wrote.is_none());
+            let is_unlisted = change.by == STRANGER && !is_open_to_all && !is_sampled;
             let due = [
                 // A report that tells of tampering is not held up for IAM, and gives the writer's unique id.
                 (Check::UnlistedWriter, is_unlisted && !about().any(Report::shows_tampering)),
@@ -205,12 +206,9 @@ impl Oracle<'_> {
     }
 
     /// Of a principal's deletions, or its writes that are no manifest's, only five need be reported.
-    fn may_be_only_counted(&self, change: &Change) -> bool {
-        let is_alike = |it: &&Report| {
-            it.is_alert()
-                && it.event.principal == Some(PrincipalId::new(&change.by))
-                && is_deletion(it) == change.wrote.is_none()
-        };
+    fn may_be_only_counted(&self, by: &PrincipalId, is_a_deletion: bool) -> bool {
+        let is_alike =
+            |it: &&Report| it.is_alert() && it.event.principal.as_ref() == Some(by) && is_deletion(it) == is_a_deletion;
         self.verdicts.iter().filter(is_alike).unique_by(|it| &it.id).count() >= 5
     }
 
@@ -238,18 +236,19 @@ impl Oracle<'_> {
         // If a report must be sent again, a fuller one on the same write may take its place.
         for report in self.verdicts.iter().filter(|it| it.is_alert() && !it.has(Check::CannotVerify)) {
             let says_it = |it: &&Report| {
-                it.event.request_id == report.event.request_id && suspicions(report).all(|check| it.has(check))
+                // A report that tells of tampering is not held up for IAM, and gives the writer's unique id.
+                let says = |check| it.has(check) || check == Check::UnlistedWriter && it.shows_tampering();
+                it.event.request_id == report.event.request_id && suspicions(report).all(says)
             };
             let tellings = || self.verdicts.iter().filter(says_it);
-            if self.limit_storm_on_a_file(report, &self.alerts) {
-                continue;
-            }
             promise!("4 alert-sent", tellings().any(is_sent), "{report:?}");
             let is_filed = tellings().any(|it| filed.contains(it.id.as_str()));
             // An event that comes again after a crash is sampled afresh, and may then only be counted.
             let is_manifest_write = report.uri().is_some_and(|uri| keys::is_manifest(&uri)) && !is_deletion(report);
             let is_sampled = !is_manifest_write && !Incident::of(report).kind.is_tampering();
-            let is_counted = is_sampled && self.has_note(&Incident::of(report).key);
+            let principal = report.event.principal.as_ref();
+            let is_counted =
+                is_sampled && principal.is_some_and(|by| self.may_be_only_counted(by, is_deletion(report)));
             promise!("4 alert-filed", is_filed || is_counted, "{report:?}");
         }
         let identities = Vec::from_iter(self.verdicts.iter().map(|it| (&it.id, identity(it))));

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::history::{Act, Claim, Deed, Forgery, History, Post, Question, Spell, Story};
 use super::truth::{Answer, Truth};
 use crate::suite::fake::{Change, EPOCH};
-use crate::suite::world::{FORGERY, KMS_KEY, Lambda, Query, WATCHED, World, requester, seconds};
+use crate::suite::world::{COLUMNS, FORGERY, KMS_KEY, Lambda, Query, WATCHED, World, requester, seconds};
 
 const STORM: u64 = 16;
 
@@ -53,6 +53,7 @@ pub async fn play(history: &History) -> Played {
         _ = join_all((0..history.instances).map(|_| stage.serve())) => unreachable!("Lambda polls for ever"),
     };
     stage.world.aws.recover();
+    stage.world.aws.account().latency = None;
     let mut truths = told;
     for truth in &mut truths {
         let last = Question { at: 0, wait: 0, claim: Claim::Nothing, with_folder: true };
@@ -203,6 +204,10 @@ impl Stage<'_> {
             Act::PlantAndList(with_metadata) => {
                 let metadata = with_metadata.then(|| world.put(by, &query.metadata(), "forged columns"));
                 vec![metadata, swap(&planted), forge(Forgery::AddFile)]
+            }
+            Act::SwapAllAndCopyTheRest => {
+                let swaps = query.files().iter().map(swap).collect_vec();
+                [swaps, vec![Some(world.put(by, &query.metadata(), COLUMNS)), forge(Forgery::SameBytes)]].concat()
             }
             Act::DeleteAndUnlist => {
                 vec![query.files().last().map(|file| world.delete(by, file)), forge(Forgery::DropFile)]

@@ -33,11 +33,7 @@ impl Oracle<'_> {
             let list_is_excused = self.list_is_excused(truth, answer);
             promise!("2 trusted-list", is_the_list || list_is_excused, "{answer:?}");
             for file in files.iter().filter(|file| !is_genuine(truth, file)) {
-                promise!(
-                    "2 trusted-files",
-                    self.file_is_excused(truth, answer, &uri(&file.uri)),
-                    "{file:?} in {answer:?}"
-                );
+                promise!("2 trusted-files", self.file_is_excused(truth, answer, file), "{file:?} in {answer:?}");
             }
         }
         Ok(())
@@ -54,9 +50,11 @@ impl Oracle<'_> {
                 let accounts_for_it = |writer: &&Truth| {
                     let (query, at) = (&writer.query, uri(&file.uri));
                     let has_result = !matches!(query.course, Course::Failed | Course::Foreign);
-                    let is_right = query.caller != STRANGER && query.files().contains(&at) && is_genuine(writer, file);
-                    let is_its_key = writer.changes().any(|change| change.uri == at);
-                    has_result && (is_right || is_its_key && self.file_is_excused(writer, answer, &at))
+                    let is_on_its_list = query.caller != STRANGER && query.files().contains(&at);
+                    has_result
+                        && writer.changes().any(|change| change.uri == at)
+                        && (is_on_its_list || self.list_is_excused(writer, answer))
+                        && (is_genuine(writer, file) || self.file_is_excused(writer, answer, file))
                 };
                 promise!("2 folder-files", sharing.iter().any(accounts_for_it), "{file:?} in {answer:?}");
             }
@@ -82,11 +80,10 @@ impl Oracle<'_> {
             || self.limit_caller_supplies_a_manifest(truth)
     }
 
-    /// Whoever passes for the writer of the list also passes for the writer of its files.
-    fn file_is_excused(&self, truth: &Truth, answer: &Answer, file: &S3Uri) -> bool {
-        self.list_is_excused(truth, answer)
-            || self.limit_passes_for_the_caller(truth, answer, file)
-            || self.limit_version_deleted_before_the_seal(truth, file)
+    fn file_is_excused(&self, truth: &Truth, answer: &Answer, file: &DataFile) -> bool {
+        self.list_is_excused(truth, answer) && self.limit_file_of_an_excused_list(truth, answer, file)
+            || self.limit_passes_for_the_caller(truth, answer, &uri(&file.uri))
+            || self.limit_version_deleted_before_the_seal(truth, &uri(&file.uri))
     }
 
     /// The guard does not wait for proof, so a later report can withdraw its `trusted`.

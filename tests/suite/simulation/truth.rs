@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use super::history::{Act, Claim};
 use crate::model::object::{Digest, ETag};
 use crate::model::report::Report;
+use crate::model::uri::S3Uri;
 use crate::suite::fake::Change;
 use crate::suite::world::{Course, Query, STRANGER, seconds};
 use crate::verify::{Reply, Status};
@@ -52,7 +53,12 @@ impl Truth {
 
     /// Athena's last write of the manifest or SELECT result.
     pub fn athenas_result(&self) -> Option<&Change> {
-        self.by_athena.iter().rfind(|change| change.uri == self.query.manifest())
+        self.athenas_write_of(&self.query.manifest())
+    }
+
+    /// The last, if there were several.
+    pub fn athenas_write_of(&self, key: &S3Uri) -> Option<&Change> {
+        self.by_athena.iter().rfind(|change| change.uri == *key && change.wrote.is_some())
     }
 
     pub fn athenas_last_change(&self) -> usize {

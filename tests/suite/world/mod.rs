@@ -37,6 +37,8 @@ pub const WATCHED: &str = "s3://results/athena/";
 pub const ALERTS: &str = "arn:aws:sns:us-east-1:111122223333:alerts";
 pub const VERDICTS: &str = "arn:aws:sns:us-east-1:111122223333:verdicts";
 pub const KMS_KEY: &str = "arn:aws:kms:us-east-1:111122223333:key/results";
+/// What Athena writes to a `.metadata`.
+pub const COLUMNS: &str = "genuine columns";
 /// A manifest that no query could have written.
 pub const FORGERY: &str = "s3://elsewhere/20200101_000000_00001_aaaaa_planted\n";
 

@@ -9,7 +9,7 @@ use crate::model::query::{Execution, QueryId};
 use crate::model::uri::S3Uri;
 use serde::{Deserialize, Serialize};
 
-use super::{PIPELINE, WATCHED, World, uri};
+use super::{COLUMNS, PIPELINE, WATCHED, World, uri};
 use crate::suite::fake::{Change, EPOCH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -177,7 +177,7 @@ impl Query {
             }
             world.aws.sleep_until(end - ms(300)).await;
             if attempt == attempts.len() - 1 {
-                tell(world.put(self.caller, &self.metadata(), "genuine columns"));
+                tell(world.put(self.caller, &self.metadata(), COLUMNS));
             }
             if self.writes_a_result() {
                 tell(world.put(self.caller, &self.manifest(), Self::listing(&files)));
