@@ -118,6 +118,7 @@ fn a_newer_or_damaged_record_is_refused() {
         ("/seal/inline/manifest", "s3://other/x\n".into()),
         ("/seal/inline/files", "[]".into()),
         ("/writes/1/order", "1".into()),
+        ("/writes/1/order", json("record-restored.json")["writes"][0]["order"].clone()),
         ("/query/completed", "+200000-01-01T00:00:00Z".into()),
         ("/writes", Value::Null),
     ];

@@ -261,6 +261,10 @@ async fn lists_versions(it: Bench) {
     it.put(&it.vault.join("a"), "", None).await;
     let unversioned = it.store.list(&it.vault, &Cursor::Start, Depth::Versions).await.unwrap();
     assert!(!unversioned.files[0].is_versioned());
+
+    it.store.delete(&it.vault.join("a"), &unversioned.files[0].etag).await.unwrap();
+    let emptied = it.store.list(&it.vault, &Cursor::Start, Depth::Versions).await.unwrap();
+    assert_eq!((emptied.files, emptied.delete_markers), (vec![], vec![]));
 }
 
 async fn lists_versions_in_pages(it: Bench) {

@@ -33,6 +33,9 @@ impl SealedFiles {
     pub(crate) fn judge(facts: &Facts, engine: EngineId, listing: &FolderListing, reader: Reader) -> Option<Self> {
         let history = facts.history(reader.rules);
         let (seal, original, query) = (history.valid_seal()?, history.original()?, facts.query.ended()?);
+        let has_the_engine_id = |file: &&DataFile| EngineId::of(&file.uri) == Some(engine);
+        let mut sealed = facts.sealed_files.iter().flatten().filter(has_the_engine_id).peekable();
+        sealed.peek()?;
         let mut judged = Self {
             engine,
             query: query.id.clone(),
@@ -44,7 +47,6 @@ impl SealedFiles {
             proofs: FileProofs::default(),
             is_proven: Ok(true),
         };
-        let sealed = facts.sealed_files.iter().flatten().filter(|file| EngineId::of(&file.uri) == Some(engine));
         let (mut unchanged, mut gone, mut folders_in_use) =
             (Vec::<(&str, &FoundFile)>::new(), Vec::new(), HashSet::new());
         for DataFile { uri, etag, size } in sealed {
@@ -67,7 +69,7 @@ impl SealedFiles {
             }
         }
         if judged.positions.is_empty() {
-            return (!gone.is_empty() || !folders_in_use.is_empty()).then_some(judged);
+            return Some(judged);
         }
 
         let findings = origin::of_write(history, original).and(origin::of_original(history, original));

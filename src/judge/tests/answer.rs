@@ -1,6 +1,9 @@
 use super::scene::*;
 use crate::config::WRITERS;
+use crate::judge::checks::origin::only_awaits_iam;
+use crate::judge::{self, Reader};
 use crate::model::check::Check;
+use crate::model::principal::Identity;
 use crate::model::query::QueryState;
 use crate::model::query::StatementKind;
 use crate::model::report::Report;
@@ -39,6 +42,11 @@ fn with_a_vault() {
         (|s| s.write(STRANGER, 2_000, &[]).judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: overwritten"),
         (|s| gone(s.unseen(), StatementKind::Ctas), "unusable: missing-manifest"),
         (|s| gone(s, StatementKind::Insert), "unusable: missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::Insert), "unusable: missing-manifest"),
+        (|s| gone(s.unseen(), StatementKind::NoResult), "unusable: missing-manifest (none written)"),
+        // After a quarantine, and between its intent and its report.
+        (|s| s.write(ETL, 50_000, &[]).judged().gone().judged(), "untrusted: late-write overwritten omitted-file missing-manifest"),
+        (|s| s.write(ETL, 50_000, &[]).judged().gone(), "untrusted: late-write overwritten omitted-file missing-manifest"),
         (|s| gone(s.unseen(), StatementKind::NoResult).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
     ]);
 }
@@ -65,5 +73,34 @@ fn looking_back() {
     check_table(|scene| flagged(&scene.answer(true, true)), &[
         (|s| s.unseen(), "trusted"),
         (|s| s.write(ETL, END, &["#_a", "#_b"]).with(|s| drop(s.record.writes.pop())), "untrusted: overwritten"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_query_that_names_no_key() {
+    let answer = |scene: &Scene| {
+        let reader = Reader { rules: &scene.rules(), options: &scene.options, has_vault: true, now: at(scene.now) };
+        flagged(&judge::answer_without_a_key(scene.query.ended().unwrap(), reader).report)
+    };
+    check_table(answer, &[
+        (|s| gone(s, StatementKind::Select), "unusable: missing-manifest (none written)"),
+        (|s| gone(s, StatementKind::Unknown), "untrusted: cannot-verify missing-manifest"),
+        (|s| gone(s, StatementKind::Unknown).with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_outage_of_iam_is_waited_out_only_if_nothing_else_is_against_the_result() {
+    fn unnamed(scene: &mut Scene) -> &mut Scene {
+        scene.only_write("AWS:AIDAPERSON000000003", END, &["#_b", "#_a"]);
+        scene.with(|scene| scene.record.writes[0].requester_mut().unwrap().identity = Identity::NotLookedUp)
+    }
+    check_table(|scene| only_awaits_iam(&scene.answer(true, false)).to_string(), &[
+        (|s| s, "false"),
+        (unnamed, "true"),
+        (|s| unnamed(s).with(|s| drop(s.listing.pop())), "true"),
+        (|s| unnamed(s).put_file("#_c", 9_000), "false"),
     ]);
 }

@@ -5,10 +5,10 @@ use crate::judge::places::{MAX_FOLDERS, Places};
 use crate::model::arn::Arn;
 use crate::model::check::Check;
 use crate::model::manifest::{MAX_LINES, Manifest};
-use crate::model::object::Encryption;
+use crate::model::object::{Encryption, Listed};
 use crate::model::principal::Identity;
 use crate::model::query::EncryptionOption;
-use crate::model::query::QueryState;
+use crate::model::query::{QueryState, StatementKind};
 use crate::model::report::NotChecked;
 
 const BOTH: &[&str] = &["#_b", "#_a"];
@@ -51,6 +51,7 @@ fn origin() {
         (|s| s.set(WORKGROUPS, "etl"), "untrusted: unlisted-workgroup"),
         (|s| s.with(|s| s.query().manifest = Some(uri("s3://results/x"))), "untrusted: wrong-location"),
         (|s| s.with(|s| s.query().manifest = None), "untrusted: wrong-location"),
+        (|s| s.with(|s| s.query().kind = StatementKind::NoResult), "untrusted: wrong-location"),
         (|s| s.with(|s| s.foreign_owner = Some("b".into())), "untrusted: foreign-owner"),
         (|s| kms(s, KEY, "aws:kms"), "trusted"),
         (|s| kms(s, "k1", "aws:kms:dsse"), "trusted"),
@@ -153,6 +154,8 @@ fn messages_say_what_is_wrong() {
     says(new().judged().write(ETL, END + 1, &[]), Check::OmittedFile, "2 of the query's 2 files are not listed");
     says(new().write(ETL, END + 240_000, BOTH), Check::LateWrite, "written 4 minutes after the query completed");
     says(new().write(STRANGER, END, BOTH), Check::UnlistedWriter, "AROASTRANGER0000002 is not in GUARD_WRITERS");
+    let earlier = r#"AROAETL000000000001 (session "nightly") wrote this key earlier"#;
+    says(new().write(STRANGER, END, BOTH), Check::SecondWriter, earlier);
     says(new().put_file("notes", 9_000), Check::StrayFile, "1 file is beside the query's, and not of its writing");
     says(
         new().only_write(ETL, END, &["#_a", "#_b", "x", "y"]),
@@ -197,12 +200,44 @@ fn over_a_seal_each_foreign_entry_is_counted_once() {
 fn a_listing_that_stops_early_calls_nothing_missing() {
     let mut scene = Scene::genuine();
     let model = scene.listing[0].clone();
-    scene.listing.extend(
-        (0..10_000).map(|n| crate::model::object::Listed { uri: uri(&file(&format!("#_x{n}"))), ..model.clone() }),
-    );
+    scene.listing.extend((0..10_000).map(|n| Listed { uri: uri(&file(&format!("#_x{n}"))), ..model.clone() }));
     let report = scene.only_write(ETL, END, &["#_a", "#_b", "#_gone"]).report();
     assert_eq!(outline(&report), "untrusted: omitted-file");
     assert_eq!(message(&report, Check::OmittedFile), "at least 10000 of the query's files are not listed");
+}
+
+#[test]
+fn a_listing_allows_for_one_renamed_copy_of_each_entry_before_it_stops() {
+    for (copies, is_enough) in [(10_001, false), (10_002, true)] {
+        let mut scene = Scene::genuine();
+        let model = scene.listing[0].clone();
+        scene.listing.extend((0..copies).map(|n| Listed { uri: uri(&file(&format!("#_a.{n}"))), ..model.clone() }));
+        assert_eq!(scene.facts().listing.unwrap().has_seen_enough(), is_enough);
+    }
+}
+
+#[test]
+fn a_listing_counts_a_files_versions() {
+    let facts = Scene::genuine().older_version("#_a", "other").facts();
+    let found = facts.listing.as_ref().unwrap().found(facts.manifest.as_ref().unwrap());
+    assert_eq!(Vec::from_iter(found.map(|(_, file)| file.versions)), [1, 2]);
+}
+
+/// A listed writer wrote other bytes within five seconds of completion, and the original's are back in place.
+#[test]
+#[rustfmt::skip]
+fn a_rival_of_the_original() {
+    fn back<'a>(scene: &'a mut Scene, rival: &str) -> &'a mut Scene {
+        let original = scene.object.clone();
+        scene.write(rival, END + 1, &[]).redelivered().with(|scene| scene.object = original)
+    }
+    check_table(|scene| outline(&scene.answer(true, false)), &[
+        (|s| back(s, ETL), "untrusted: overwritten"),
+        (|s| named(back(s, PERSON), 1, None, false), "untrusted: cannot-verify"),
+        // The guard saw it replace the seal, so it came after Athena's.
+        (|s| back(s.judged(), ETL), "trusted"),
+        (|s| back(s.judged(), ETL).with(|s| s.record.intent.as_mut().unwrap().report.findings.retain(|it| it.check == Check::Replaced)), "trusted"),
+    ]);
 }
 
 #[test]

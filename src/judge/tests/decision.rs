@@ -1,14 +1,15 @@
 use itertools::Itertools;
 
 use super::scene::*;
-use crate::config::{Mode, WRITERS};
+use crate::config::{Mode, WORKGROUPS, WRITERS};
 use crate::judge::QueryLookup;
-use crate::judge::{Evidence, Remedy};
+use crate::judge::{Evidence, Remedy, was_read_after_completion};
 use crate::model::check::Check;
 use crate::model::object::{DataFile, ETag};
 use crate::model::query::QueryState;
 
 const BOTH: &[&str] = &["#_b", "#_a"];
+const OTHER_SESSION: &str = "AWS:AROAETL000000000001:other";
 const LATE: i64 = END + 30_000;
 
 /// Every report, in the order of the writes, and then whatever else is decided.
@@ -34,6 +35,12 @@ fn mode(scene: &mut Scene, mode: Mode) -> &mut Scene {
 /// As a restore under SSE-KMS leaves it.
 fn new_etag(scene: &mut Scene) -> &mut Scene {
     scene.with(|scene| scene.object().etag = ETag::new("other"))
+}
+
+/// After the seal, the events of a stranger's earlier write and of the `.metadata` come.
+fn written_before<'a>(scene: &'a mut Scene, metadata_writer: &str) -> &'a mut Scene {
+    scene.judged().write(STRANGER, 2_000, &["x"]).metadata = Some(vec![write_by(metadata_writer, 1_900, "columns")]);
+    scene
 }
 
 #[test]
@@ -83,6 +90,9 @@ fn seals() {
         // Later news voids a seal, and then there is nothing to restore.
         (|s| s.judged().write("AWS:AROAETL000000000001:b", 2_000, &[]).write(ETL, LATE, &["#_a"]), "untrusted: overwritten second-writer | forged quarantined: late-write overwritten omitted-file second-writer | +evidence | +old version"),
         (|s| s.judged().write(ETL, END, &["#_a", "#_b"]), "untrusted: overwritten"),
+        // An unlisted principal that wrote first is the caller if it also wrote the .metadata.
+        (|s| written_before(s, ETL).write(ETL, LATE, &[]), "untrusted: unlisted-writer | forged restored: late-write overwritten omitted-file replaced | +evidence | +old version"),
+        (|s| written_before(s, STRANGER).write(ETL, LATE, &[]), "untrusted: unlisted-writer | forged quarantined: late-write overwritten omitted-file | +evidence | +old version"),
     ]);
 }
 
@@ -97,6 +107,11 @@ fn superseded_writes() {
         (|s| s.redelivered().gone(), "unusable: missing-manifest"),
         (|s| s.with(|s| s.gaps.push("denied".into())).judged().gone(), ""),
         (|s| s.write(STRANGER, 2_000, &[]).write(ETL, END, BOTH), "untrusted: unlisted-writer | trusted | +seal | +old version"),
+        // A write that is known to be tampering is not reported again for what comes to light later. Any other is.
+        (|s| s.write(ETL, LATE, &[]).gone().judged().set(WORKGROUPS, "other"), "untrusted: unlisted-workgroup | +old version"),
+        (|s| s.write(OTHER_SESSION, END + 1, BOTH).judged().gone().set(WORKGROUPS, "other"), ""),
+        (|s| s.put_file("#_c", 9_000).judged().gone().set(WORKGROUPS, "other"), "untrusted: unlisted-workgroup | +old version"),
+        (|s| s.only_write(STRANGER, END, BOTH).judged().gone().set(WORKGROUPS, "other"), "untrusted: unlisted-writer unlisted-workgroup | +old version"),
         // The bytes of an attempt before the original do not make the object that attempt's.
         (|s| s.write(ETL, 2_000, &["#_a"]), "untrusted: overwritten | +old version | +wait"),
     ]);
@@ -187,6 +202,9 @@ fn the_outcome_of_an_intent() {
         scene.object = sealed;
         scene.with(|scene| scene.object().restored_over = is_by_the_guard.then_some(forgery))
     }
+    fn of_format_1(scene: &mut Scene) -> &mut Scene {
+        scene.with(|scene| scene.record.intent.as_mut().unwrap().fingerprint = None)
+    }
     check_table(|scene| all(scene, true).replace(FINDINGS, "…"), &[
         (to_remove, "forged quarantined: … | +evidence"),
         (|s| to_remove(s).gone(), "forged quarantined: … | +link"),
@@ -195,5 +213,78 @@ fn the_outcome_of_an_intent() {
         (|s| to_restore(s, true), "forged restored: … replaced | +link"),
         (|s| to_restore(s, false), "forged: … replaced | +link"),
         (|s| to_restore(s, true).gone(), "forged: … replaced | +link"),
+        // An intent that was made from a report of format 1 has no fingerprint, and its restore no mark.
+        (|s| of_format_1(to_remove(s)), "forged quarantined: … | +evidence"),
+        (|s| of_format_1(to_restore(s, false)), "forged restored: … replaced | +link"),
+        (|s| of_format_1(to_restore(s, false)).write(ETL, LATE + 1, &["#_a"]).with(|s| drop(s.record.writes.pop())), "forged: … replaced | +link | +wait"),
     ]);
+}
+
+#[test]
+fn an_intent_is_withdrawn_only_when_no_instance_can_still_act_on_it() {
+    for (age, has_failed, stays) in [(59_999, false, true), (60_000, false, false), (0, true, false)] {
+        let mut scene = Scene::genuine();
+        scene.write(ETL, LATE, &[]).judged().mode = Mode::Alert;
+        scene.now += age;
+        scene.record.intent.as_mut().unwrap().change.take_if(|_| has_failed);
+        let decision = scene.decide(true);
+        assert_eq!((decision.intent.is_some(), decision.waits_for.is_some()), (stays, stays), "{age} {has_failed}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn an_object_that_the_guard_may_not_read() {
+    fn unreadable(scene: &mut Scene) -> &mut Scene {
+        scene.with(|scene| scene.object = Err(denied()))
+    }
+    check_table(|scene| all(scene, true), &[
+        (|s| unreadable(s.judged().write(ETL, LATE, &[])), "untrusted failed: late-write overwritten replaced cannot-verify | +error"),
+        (|s| unreadable(mode(s, Mode::Alert).judged().write(ETL, LATE, &[])), "untrusted: late-write overwritten replaced cannot-verify | +error"),
+        (|s| unreadable(s.judged().write(ETL, LATE, BOTH)), "untrusted: late-write cannot-verify | +error"),
+        // That write has been dealt with, so the object in place may be a restore.
+        (|s| unreadable(s.judged().write(ETL, LATE, &[]).gone().judged()), "untrusted: late-write overwritten cannot-verify | +error"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn until_athena_is_asked_only_an_unlisted_writer_is_reported() {
+    check_table(|scene| all(scene.clone().with(|s| s.query = QueryLookup::PutOff), true), &[
+        (|s| s, "+wait"),
+        (|s| s.write(STRANGER, END, &[]), "untrusted: unlisted-writer | +wait"),
+    ]);
+}
+
+#[test]
+fn the_etag_of_an_early_restore_is_noted_and_no_other() {
+    for (modified, body, is_noted) in [(END + 6_000, None, true), (END + 6_001, None, false), (END, Some(""), false)] {
+        let mut scene = Scene::genuine();
+        let object = new_etag(scene.judged()).object();
+        (object.modified, object.body) = (at(modified), body.map(Into::into).or(object.body.take()));
+        assert_eq!(scene.judged().record.accounts_for(&ETag::new("other")), is_noted, "{modified} {body:?}");
+    }
+}
+
+#[test]
+fn a_read_counts_only_if_it_began_well_after_completion() {
+    let query = Scene::genuine().query().clone();
+    let reads = [(END + 249, false), (END + 250, false), (END + 250, true)];
+    let counts = reads.map(|(began, was_running)| was_read_after_completion(&query, at(began), was_running));
+    assert_eq!(counts, [false, true, false]);
+}
+
+#[test]
+fn receipts_are_read_only_for_the_originals_list() {
+    let wants_receipts = |scene: &mut Scene| {
+        let facts = scene.facts();
+        facts.history(&scene.rules()).wants_receipts(&facts)
+    };
+    assert!(wants_receipts(&mut Scene::genuine()));
+    assert!(!wants_receipts(Scene::genuine().write(STRANGER, LATE, &[])));
+}
+
+#[test]
+fn a_write_with_no_event_is_dated_as_early_as_its_object_allows() {
+    assert_eq!(Scene::genuine().unseen().answer(false, false).event.time, Some(at(10_000)));
 }

@@ -4,5 +4,7 @@ mod answer;
 mod checks;
 mod decision;
 mod findings;
+mod folder;
+mod forgery;
 mod proof;
 mod scene;

@@ -5,8 +5,10 @@ use serde_json::json;
 
 use super::answer::flagged;
 use super::scene::*;
+use crate::config::WORKGROUPS;
 use crate::judge::QueryLookup;
 use crate::judge::second_write::revealed_by;
+use crate::model::check::Check;
 use crate::model::object::ETag;
 use crate::model::principal::{PrincipalId, Requester};
 use crate::model::query::StatementKind;
@@ -45,6 +47,18 @@ fn manifest_version<'a>(scene: &'a mut Scene, etag: Option<&str>, modified: i64)
     scene.with(|scene| scene.versions.versions.push(version))
 }
 
+/// A stranger wrote over the sealed manifest, and the guard has put it back.
+fn restored(scene: &mut Scene, forged_at: i64) -> &mut Scene {
+    let sealed = scene.judged().object.clone();
+    scene.write(STRANGER, forged_at, &[]).with(|scene| scene.object = sealed)
+}
+
+/// They all have the bytes that Athena wrote.
+fn metadata_versions(scene: &mut Scene, count: usize) -> &mut Scene {
+    let version = version(uri("s3://results/athena/q.metadata"), &ETag::new("columns"), 11_000, true);
+    scene.with(|scene| scene.metadata_versions.versions = vec![version; count])
+}
+
 #[test]
 #[rustfmt::skip]
 fn the_guard_on_files() {
@@ -53,6 +67,7 @@ fn the_guard_on_files() {
         (|s| s.older_version("#_a", "#_a@9000"), "trusted"),
         (|s| s.older_version("#_a", "other"), "untrusted: changed-file"),
         (|s| s.unversioned(), "trusted (unproven)"),
+        (|s| s.older_version("#_a", "#_a@9000").with(|s| s.listing[1].version.as_mut().unwrap().id = "null".into()), "trusted (unproven)"),
         (|s| s.insert().with(|s| s.metadata = None), "trusted (unproven)"),
         (|s| now(s, END + DAY - 1), "trusted"),
         (|s| now(s, END + DAY), "trusted (unproven)"),
@@ -99,6 +114,16 @@ fn a_reader_on_the_manifests_writer() {
         (|s| manifest_version(s.judged(), None, END - 51), "untrusted: cannot-verify (retryable)"),
         (|s| manifest_version(s.judged(), Some("unheard-of"), 11_000), "untrusted: cannot-verify (retryable)"),
         (|s| manifest_version(s.judged(), Some("unheard-of"), 50_000), "trusted"),
+        (|s| manifest_version(s.judged(), None, END - 51).with(|s| s.versions.versions[0].version.as_mut().unwrap().id = "null".into()), "trusted"),
+        // LastModified is rounded up.
+        (|s| manifest_version(s.judged(), Some("unheard-of"), END + 6_000), "untrusted: cannot-verify (retryable)"),
+        (|s| manifest_version(s.judged(), Some("unheard-of"), END + 6_001), "trusted"),
+        // After an early restore, the versions go by their ETags.
+        (|s| manifest_version(restored(s, END + 6_000), None, END + 6_000), "trusted"),
+        (|s| manifest_version(restored(s, END + 1), Some("unheard-of"), 11_000), "untrusted: cannot-verify (retryable)"),
+        (|s| manifest_version(restored(s, END + 1).with(|s| s.object().etag = ETag::new("kms")), None, 12_000), "trusted"),
+        (|s| metadata_versions(s.insert().judged(), 1), "trusted"),
+        (|s| metadata_versions(s.insert().judged(), 2), "untrusted: cannot-verify (retryable)"),
         (|s| s.insert().judged(), "trusted"),
         (|s| s.insert().judged().with(|s| s.metadata = None), "untrusted: cannot-verify (retryable)"),
         (|s| s.insert().judged().with(|s| s.metadata = Some(vec![write_by(OTHER_SESSION, 9_000, "columns")])), "untrusted: second-writer"),
@@ -112,6 +137,8 @@ fn an_insert_of_no_rows_needs_evidence() {
         (|s| s.insert(), "unusable: missing-manifest (none written)"),
         (|s| s.insert().with(|s| s.metadata = None), "untrusted: cannot-verify missing-manifest (retryable)"),
         (|s| s.insert().with(|s| s.versions.has_delete_marker = true), "unusable: missing-manifest"),
+        (|s| s.insert().set(WORKGROUPS, "other").with(|s| s.metadata = None), "untrusted: unlisted-workgroup missing-manifest"),
+        (|s| s.insert().with(|s| s.metadata.as_mut().unwrap().push(write_by(OTHER_SESSION, END, "columns"))), "untrusted: second-writer missing-manifest"),
         (|s| s.insert().with(|s| s.metadata = Some(vec![write_by(STRANGER, 9_000, "columns")])), "untrusted: unlisted-writer missing-manifest"),
         (|s| s, "unusable: missing-manifest"),
     ]);
@@ -170,10 +197,33 @@ fn a_readers_own_query_needs_no_event_if_no_version_can_have_gone() {
         (|s| manifest_version(own_query(s), Some("other"), 10_000), WAITS),
         // An INSERT may write no manifest, so the only version may be a forger's.
         (|s| own_query(s).insert(), WAITS),
+        // So may a CTAS whose SQL was not understood, or that another engine ran: it may be an Iceberg one.
+        (|s| own_query(s).with(|s| s.query().exclusive = false), WAITS),
+        (|s| own_query(s).with(|s| s.query().has_other_engine = true), WAITS),
+        (|s| own_query(s).with(|s| s.versions.versions[0].version.as_mut().unwrap().id = "null".into()), WAITS),
+        (|s| own_query(s).with(|s| s.versions.versions[0].etag = ETag::new("other")), WAITS),
+        (|s| own_query(s).with(|s| s.policy = s.policy.as_ref().map(|it| it.replace("results/*", "results/other/*"))), WAITS),
         (|s| now(own_query(s), END + HOUR), "untrusted: cannot-verify"),
         (|s| own_query(s).put_file("#_c", 9_000), "untrusted: omitted-file"),
         (|s| own_query(s).write(OTHER_SESSION, END - 50, &["#_b", "#_a"]), "untrusted: unlisted-writer"),
     ]);
+}
+
+#[test]
+fn an_answer_that_needs_no_event_leaves_nothing_unchecked() {
+    for mut scene in [Scene::genuine(), select()] {
+        let report = own_query(&mut scene).answer(true, false);
+        assert_eq!((outline(&report), report.not_checked), ("trusted".into(), vec![]));
+    }
+}
+
+#[test]
+fn a_reader_is_told_what_it_waits_for() {
+    let why = |scene: &mut Scene| message(&scene.answer(true, false), Check::CannotVerify).to_owned();
+    assert_eq!(why(select().unseen()), "no event has said yet who wrote it");
+    assert_eq!(why(Scene::genuine().unseen()), "the guard has not sealed it yet");
+    assert_eq!(why(&mut Scene::genuine()), "the guard has not sealed it yet");
+    assert_eq!(why(now(&mut Scene::genuine(), 2 * HOUR)), "the vault has no seal of it");
 }
 
 #[test]
@@ -188,4 +238,10 @@ fn every_second_write_is_revealed_in_whatever_order_the_events_come() {
         }
         assert_eq!(revealed.into_iter().sorted().dedup().collect_vec(), [2, 3, 4].map(at));
     }
+}
+
+#[test]
+fn a_late_first_event_reveals_every_write_of_a_storm() {
+    let writes = Vec::from_iter((0..=50).map(|time| write_by(ETL, time, if time == 0 { "rows" } else { "forged" })));
+    assert_eq!(revealed_by(&writes[0], &writes).len(), 50);
 }

@@ -142,7 +142,10 @@ impl S3 {
         let slot = (self.keeps_versions_of(uri).then_some(id), object);
         let slots = self.keys.entry(uri.to_string()).or_default();
         slots.retain(|(id, _)| *id != slot.0);
-        slots.push(slot.clone());
+        // A deletion in an unversioned bucket leaves no delete marker.
+        if slot.0.is_some() || slot.1.is_some() {
+            slots.push(slot.clone());
+        }
         self.log(request, name, uri, slot, displaced)
     }
 

@@ -102,8 +102,9 @@ async fn an_outage_is_reported_on_the_third_delivery_and_retried_to_the_end() {
     for expected in [&[][..], &[], &["untrusted cannot-verify"]] {
         let handled = world.poll().await.unwrap();
         assert_eq!(gist(&handled.reports), expected);
-        assert_eq!(handled.failed.len(), 1);
+        assert_eq!((handled.failed.len(), handled.stuck), (1, 0));
     }
+    assert_eq!(world.poll().await.unwrap().stuck, 1);
     assert_eq!(world.aws.account().published[0].attributes, [("verdict", "untrusted"), ("severity", "warning")]);
 
     world.drain().await;
@@ -205,9 +206,7 @@ async fn a_restore_is_told_even_if_the_vault_fails_just_after_it() {
         world.poll().await;
         world.aws.recover();
         let fail_after_the_restore = async {
-            while world.read(&query.manifest()).unwrap() == FORGERY {
-                tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-            }
+            until(|| world.read(&query.manifest()).unwrap() != FORGERY).await;
             world.aws.fail(mishap, |call| call.target.contains("records/"));
         };
         let reports = tokio::join!(world.poll(), fail_after_the_restore).0.unwrap().reports;
@@ -227,9 +226,7 @@ async fn a_restore_that_lost_its_race_is_not_told_as_done_when_the_next_read_han
     world.aws.recover();
     world.aws.fail(Mishap::Answer(Outcome::Unmet), |call| call.is(Op::Put, "//results/"));
     let hang_after_the_attempt = async {
-        while !world.aws.account().calls.iter().any(|call| call.is(Op::Put, "//results/")) {
-            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-        }
+        until(|| world.aws.account().calls.iter().any(|call| call.is(Op::Put, "//results/"))).await;
         world.aws.fail(Mishap::Hang, |call| call.is(Op::Get, "//results/"));
     };
     let reports = tokio::join!(world.poll(), hang_after_the_attempt).0.unwrap().reports;
@@ -263,4 +260,16 @@ async fn an_outage_of_the_vault_is_reported_for_every_manifest_and_for_a_few_fil
     let (manifests, files): (Vec<_>, Vec<_>) = world.published(VERDICTS).into_iter().partition(is_on_a_manifest);
     assert_eq!(gist(&manifests), ["untrusted cannot-verify"; 12]);
     assert_eq!(gist(&files), ["untrusted cannot-verify"; 5]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_job_blames_an_unlisted_principal_only_for_a_manifests_write() {
+    let world = World::new();
+    let (query, _) = world.ctas().await;
+    world.aws.fail(Mishap::Hang, |call| call.is(Op::Put, "receipts/"));
+    // Anyone may write a .metadata.
+    let write = world.put(STRANGER, &query.metadata(), COLUMNS);
+    let calls = world.aws.calls_of(world.third_delivery(&write)).await;
+    assert_eq!(gist(&world.published(VERDICTS)), ["untrusted cannot-verify"]);
+    assert!(!calls.iter().any(|call| call.is(Op::Get, "records/") && call.at > write.at + seconds(1)), "{calls:#?}");
 }

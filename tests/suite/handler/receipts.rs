@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::judge::ReaderOptions;
 use crate::model::report::Verdict;
-use crate::suite::fake::{Change, Op};
+use crate::suite::fake::{Call, Change, Op};
 use crate::suite::world::*;
 use crate::verify::Status;
 
@@ -59,6 +59,7 @@ async fn a_select_costs_no_call_to_athena_and_is_trusted_until_it_is_overwritten
     tokio::time::sleep(seconds(60)).await;
     let handled = world.handle([&world.put(COLLEAGUE, &query.manifest(), "forged rows")]).await;
     assert_eq!(gist(&handled.reports), ["untrusted overwritten"]);
+    assert_eq!(handled.reports[0].original.as_ref().unwrap().principal, Some(requester(PIPELINE).principal));
     assert_eq!(world.read(&query.manifest()).unwrap(), "forged rows");
     assert_eq!(world.verify(&query, seconds(0)).await.verdict, Verdict::Untrusted);
 }
@@ -108,4 +109,49 @@ async fn no_other_clean_up_leaves_a_note_in_the_vault() {
     let keys = [ctas.manifest(), insert.metadata(), uri("s3://results/athena/shipping-manifest.csv")];
     let deletions = keys.map(|key| world.delete(PIPELINE, &key));
     assert_eq!(world.aws.calls_of(world.handle(&deletions)).await.len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_manifest_waits_for_the_receipts_of_its_own_batch_and_for_nothing_else() {
+    let world = World::new().warm().await;
+    let query = Query::new(&world, Statement::Ctas, 3);
+    let reports = world.handle(&world.run_unseen(&query).await).await.reports;
+    assert_eq!((gist(&reports), &reports[0].not_checked), (vec!["trusted".into()], &vec![]));
+
+    let ((_, first), (_, second)) = (world.ctas().await, world.ctas().await);
+    let deletion = world.delete(STRANGER, &query.file(0));
+    let alone = world.aws.calls_of(world.handle([&first])).await;
+    let beside = world.aws.calls_of(world.handle([&deletion, &second])).await;
+    let athena_depth = |calls: &[Call]| calls.iter().find(|call| call.op == Op::Athena).unwrap().depth;
+    assert_eq!(athena_depth(&beside), athena_depth(&alone));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unlisted_first_write_is_reported_beside_the_second_write_that_it_reveals() {
+    let world = World::new();
+    let file = Query::new(&world, Statement::Ctas, 1).file(0);
+    let (planted, athenas) = (world.put(STRANGER, &file, "forged rows"), world.put(PIPELINE, &file, "genuine rows"));
+    world.handle([&athenas]).await;
+    assert_eq!(gist(&world.handle([&planted]).await.reports), ["untrusted changed-file", "untrusted unlisted-writer"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listed_role_that_copies_the_manifest_and_swaps_the_files_is_found_out_by_athenas_version() {
+    for copies in [1, 2, 20] {
+        let world = World::new();
+        world.aws.account().s3.is_versioned = true;
+        let query = Query::new(&world, Statement::Ctas, 1);
+        let forge = async {
+            world.aws.sleep_until(query.completed() - seconds(1) / 10).await;
+            let mut forgeries = vec![world.put(COLLEAGUE, &query.file(0), "forged rows")];
+            forgeries.push(world.put(COLLEAGUE, &query.metadata(), COLUMNS));
+            forgeries.extend((0..copies).map(|_| world.put(COLLEAGUE, &query.manifest(), query.body())));
+            forgeries
+        };
+        let (athenas, forgeries) = tokio::join!(world.run_unseen(&query), forge);
+        world.handle(&forgeries).await;
+        assert_eq!(world.ask(&query, ReaderOptions::default(), seconds(0)).await.status, Status::Pending, "{copies}");
+        world.handle(&athenas).await;
+        assert_eq!(world.ask(&query, ReaderOptions::default(), seconds(0)).await.status, Status::Untrusted, "{copies}");
+    }
 }

@@ -191,9 +191,7 @@ async fn a_restore_is_reported_even_if_the_forger_is_back_at_once() {
     let query = world.sealed(Statement::Ctas, 3).await;
     let first = world.put(STRANGER, &query.manifest(), FORGERY);
     let forge_again = async {
-        while world.read(&query.manifest()).unwrap() == FORGERY {
-            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
-        }
+        until(|| world.read(&query.manifest()).unwrap() != FORGERY).await;
         world.put(STRANGER, &query.manifest(), "s3://elsewhere/again\n")
     };
     let (handled, second) = tokio::join!(world.handle([&first]), forge_again);
@@ -212,4 +210,14 @@ async fn an_early_restore_under_kms_is_no_version_whose_event_is_missing() {
         world.handle([&world.put(STRANGER, &query.manifest(), FORGERY)]).await;
     }
     assert_eq!(gist([&world.verify(&query, seconds(0)).await]), ["trusted"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_is_told_by_its_mark_after_a_crash() {
+    let world = World::new();
+    let query = world.sealed(Statement::Ctas, 3).await;
+    world.aws.fail(Mishap::CrashAfter, |call| call.is(Op::Put, "//results/"));
+    world.send(world.put(STRANGER, &query.manifest(), FORGERY).event());
+    world.drain().await;
+    assert_eq!(gist(&world.published(ALERTS)), [format!("forged restored {OVER_A_SEAL}")]);
 }

@@ -1,5 +1,7 @@
 //! Events that come before their query ends, or before another event.
 
+use itertools::Itertools;
+
 use crate::model::query::QueryState;
 use crate::suite::fake::{Change, Mishap, Op};
 use crate::suite::world::*;
@@ -71,4 +73,24 @@ async fn verify_waits_for_the_seal() {
         world.handle([&write]).await
     };
     assert_eq!(gist([&tokio::join!(world.verify(&query, seconds(60)), late).0]), ["trusted"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_running_query_is_polled_ever_more_slowly_even_if_its_writer_is_new_to_the_guard() {
+    let world = World::new();
+    world.aws.account().principals.clear();
+    let world = world.warm().await;
+    world.aws.account().principals.push(("AROAPIPELINEEXAMPLE".into(), role("pipeline")));
+    let calls = world.aws.calls_of(world.handle([&early(&world, PIPELINE, 3000).1])).await;
+    assert_eq!(calls.iter().filter(|call| call.op == Op::Athena).count(), 8);
+}
+
+#[tokio::test(start_paused = true)]
+async fn planted_manifests_that_were_put_off_come_back_later_and_not_all_at_once() {
+    let world = World::new();
+    let key = |number: u32| uri(&format!("{WATCHED}00000000-0000-4000-8000-{number:012}-manifest.csv"));
+    world.handle(&Vec::from_iter((0..40).map(|number| world.put(STRANGER, &key(number), FORGERY)))).await;
+    let delays = world.aws.account().queue.retry_delays.clone();
+    assert!(delays.iter().all(|delay| (seconds(5)..seconds(10)).contains(delay)), "{delays:?}");
+    assert!(delays.iter().unique().count() > 10, "{delays:?}");
 }

@@ -256,6 +256,15 @@ impl World {
     }
 }
 
+/// Returns within a millisecond of the condition coming true, which must happen within one invocation.
+pub async fn until(holds: impl Fn() -> bool) {
+    let deadline = Instant::now() + TIMEOUT;
+    while !holds() {
+        assert!(Instant::now() < deadline, "what the test waits for did not happen");
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
 /// Each report as `verdict [action] [check…]`.
 pub fn gist<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Vec<String> {
     let words = |report: &Report| {
