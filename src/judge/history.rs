@@ -62,8 +62,10 @@ impl<'a> History<'a> {
     /// Whether the original's key has other early writes, so that the record alone cannot show who the caller is.
     pub(crate) fn is_contested(self) -> bool {
         let (Some(original), Some(query)) = (self.original(), self.query.ended()) else { return false };
-        let is_early_and_other =
-            |write: &Write| write.etag != original.etag && write.time <= query.last_moment() + ROUNDING;
+        let is_early_and_other = |write: &Write| {
+            let is_other = write.etag != original.etag || write.session() != original.session();
+            is_other && write.time <= query.last_moment() + ROUNDING
+        };
         self.has_writes_before_the_original()
             || self.record.writes.iter().any(is_early_and_other)
             || !self.record.other_etags.is_empty()

@@ -98,7 +98,10 @@ impl Notifier {
             uri = render::subject(report),
             "counted, not reported"
         );
-        self.count_for_digest(report, &incident).await;
+        // Others of its kind have been reported, and the count is approximate, so a lost note is no error.
+        if let Err(error) = self.count_for_digest(report, &incident).await {
+            tracing::warn!(incident = incident.key, "the next digest may count too few events: {error}");
+        }
         false
     }
 
@@ -118,9 +121,9 @@ impl Notifier {
                 self.publish_alert(&Report { more_held_back: is_last, ..report.clone() }).await?;
                 budget.mark_sent((self.clock)(), &incident, &report.id).await;
             }
-            // Tampering must not go untold, so a note that cannot be written is an error, and the event comes again.
+            // An incident must not go untold, so a note that cannot be written is an error, and the event comes again.
             Claim::HeldBack if incident.kind.is_tampering() => self.put_note(report, &incident, 1).await?,
-            Claim::HeldBack => self.count_for_digest(report, &incident).await,
+            Claim::HeldBack => self.count_for_digest(report, &incident).await?,
         }
         Ok(())
     }
@@ -129,14 +132,14 @@ impl Notifier {
         self.topics.publish(render::alert(&self.channels.alert_topic, &self.channels.links, report)).await
     }
 
-    /// These counts are approximate, so a note that is lost is no error.
-    async fn count_for_digest(&self, report: &Report, incident: &Incident) {
-        let due = lock(&self.counter).count((self.clock)(), incident);
-        if let Some(count) = due
-            && let Err(error) = within_vault_timeout(self.put_note(report, incident, count)).await
-        {
-            tracing::warn!(incident = incident.key, "the next digest will count {count} events too few: {error}");
+    /// Counts one event, and writes a note now and then.
+    async fn count_for_digest(&self, report: &Report, incident: &Incident) -> Result<(), Error> {
+        let Some(count) = lock(&self.counter).count((self.clock)(), incident) else { return Ok(()) };
+        let noted = within_vault_timeout(self.put_note(report, incident, count)).await;
+        if noted.is_err() {
+            lock(&self.counter).take_back((self.clock)(), incident, count);
         }
+        noted
     }
 
     async fn put_note(&self, report: &Report, incident: &Incident, count: u64) -> Result<(), Error> {

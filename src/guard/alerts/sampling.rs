@@ -49,8 +49,7 @@ struct Count {
 impl Counter {
     /// Counts one event. If a note is due, gives the number of events since the last one.
     pub(super) fn count(&mut self, now: Time, incident: &Incident) -> Option<u64> {
-        let (_, incidents) = self.0.current(now, incident.kind.limits().window);
-        let count = incidents.entry(incident.key.clone()).or_default();
+        let count = self.count_of(now, incident);
         count.seen += 1;
         if count.seen < count.noted * GROWTH_BETWEEN_NOTES {
             return None;
@@ -58,5 +57,16 @@ impl Counter {
         let unnoted = count.seen - count.noted;
         count.noted = count.seen;
         Some(unnoted)
+    }
+
+    /// The note of so many events was not written, so the next note must count them.
+    pub(super) fn take_back(&mut self, now: Time, incident: &Incident, events: u64) {
+        let count = self.count_of(now, incident);
+        count.noted = count.noted.saturating_sub(events);
+    }
+
+    fn count_of(&mut self, now: Time, incident: &Incident) -> &mut Count {
+        let (_, incidents) = self.0.current(now, incident.kind.limits().window);
+        incidents.entry(incident.key.clone()).or_default()
     }
 }

@@ -119,7 +119,7 @@ fn a_reader_on_the_manifests_writer() {
         (|s| manifest_version(s.judged(), Some("unheard-of"), END + 6_000), "untrusted: cannot-verify (retryable)"),
         (|s| manifest_version(s.judged(), Some("unheard-of"), END + 6_001), "trusted"),
         // After an early restore, the versions go by their ETags.
-        (|s| manifest_version(restored(s, END + 6_000), None, END + 6_000), "trusted"),
+        (|s| manifest_version(restored(s, END + 6_000), None, END + 5_999), "trusted"),
         (|s| manifest_version(restored(s, END + 1), Some("unheard-of"), 11_000), "untrusted: cannot-verify (retryable)"),
         (|s| manifest_version(restored(s, END + 1).with(|s| s.object().etag = ETag::new("kms")), None, 12_000), "trusted"),
         (|s| metadata_versions(s.insert().judged(), 1), "trusted"),

@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
+use crate::aws::Outcome;
 use crate::judge::ReaderOptions;
 use crate::model::report::Verdict;
-use crate::suite::fake::{Call, Change, Op};
+use crate::suite::fake::{Call, Change, Mishap, Op};
 use crate::suite::world::*;
 use crate::verify::Status;
 
@@ -115,7 +116,13 @@ async fn no_other_clean_up_leaves_a_note_in_the_vault() {
 async fn a_manifest_waits_for_the_receipts_of_its_own_batch_and_for_nothing_else() {
     let world = World::new().warm().await;
     let query = Query::new(&world, Statement::Ctas, 3);
-    let reports = world.handle(&world.run_unseen(&query).await).await.reports;
+    let changes = world.run_unseen(&query).await;
+    // The first receipt loses a race, and is stored only at the second attempt.
+    let mut is_first = true;
+    world
+        .aws
+        .fail(Mishap::Answer(Outcome::Raced), move |call| call.is(Op::Put, "/R0") && std::mem::take(&mut is_first));
+    let reports = world.handle(&changes).await.reports;
     assert_eq!((gist(&reports), &reports[0].not_checked), (vec!["trusted".into()], &vec![]));
 
     let ((_, first), (_, second)) = (world.ctas().await, world.ctas().await);

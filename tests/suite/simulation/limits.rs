@@ -28,15 +28,17 @@ impl Oracle<'_> {
     }
 
     /// So does another listed role for a manifest or a SELECT result, unless the reader says who the caller is, or
-    /// the bucket still holds Athena's version. Where Athena writes no manifest, its `.metadata` takes that place.
+    /// the bucket still holds Athena's version. The `.metadata` counts too, if Athena writes no manifest or its caller is
+    /// unlisted.
     pub fn limit_another_listed_role(&self, truth: &Truth, answer: &Answer) -> bool {
         let query = &truth.query;
         let is_by_another = |write: &Change| write.by != STRANGER && write.by != query.caller && truth.is_early(write);
-        let deciding = if query.writes_a_result() { query.manifest() } else { query.metadata() };
+        let has_doubtful_result = !query.writes_a_result() || query.caller == STRANGER && !query.is_select();
+        let metadata = truth.athenas_write_of(&query.metadata()).filter(|_| has_doubtful_result);
         let is_unknown = |write| !self.has_arrived(write, answer.began) && !self.is_still_held(write, answer);
         answer.claim == Claim::Nothing
             && truth.manifest_writes().any(is_by_another)
-            && truth.athenas_write_of(&deciding).is_some_and(is_unknown)
+            && truth.athenas_result().into_iter().chain(metadata).any(is_unknown)
     }
 
     /// Whoever passes for the writer of the list also passes for the writer of the files that it lists. That does not

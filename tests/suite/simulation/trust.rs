@@ -32,6 +32,12 @@ impl Oracle<'_> {
             let is_the_list = files.iter().map(|file| uri(&file.uri)).sorted().eq(query.files().into_iter().sorted());
             let list_is_excused = self.list_is_excused(truth, answer);
             promise!("2 trusted-list", is_the_list || list_is_excused, "{answer:?}");
+            // A SELECT result has no seal, and goes by any listed writer of its one ETag.
+            promise!(
+                "2 trusted-caller",
+                query.caller != STRANGER || query.is_select() || list_is_excused,
+                "{answer:?}"
+            );
             for file in files.iter().filter(|file| !is_genuine(truth, file)) {
                 promise!("2 trusted-files", self.file_is_excused(truth, answer, file), "{file:?} in {answer:?}");
             }
