@@ -167,7 +167,7 @@ Rules:
 
 Mappings:
   Release:
-    Template: {Version: 0.2.0}
+    Template: {Version: 0.2.1}
 
 Conditions:
   AttachToTopic: !Equals [!Ref Attach, topic]

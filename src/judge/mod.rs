@@ -1,10 +1,11 @@
 //! From facts to verdicts. Nothing here knows of AWS, a runtime or a clock.
 //!
-//! `decision.rs` is the guard's judgement and `answer.rs` a reader's, or `folder/` for a whole table. All stand on the
+//! `decide.rs` is the guard's judgement and `answer.rs` a reader's, or `folder/` for a whole table. All stand on the
 //! same `checks/`.
 
 mod answer;
 pub(crate) mod checks;
+mod decide;
 mod decision;
 mod facts;
 pub(crate) mod folder;
@@ -21,7 +22,8 @@ pub(crate) mod second_write;
 mod tests;
 
 pub(crate) use self::answer::{Answer, Awaits, Reader, ReaderOptions, answer};
-pub(crate) use self::decision::{Decision, Evidence, Occasion, Remedy, decide};
+pub(crate) use self::decide::{Occasion, decide};
+pub(crate) use self::decision::{Decision, Evidence, Remedy};
 pub(crate) use self::facts::{Facts, Gap, KeyHistory, QueryLookup, SealState, was_read_after_completion};
 pub(crate) use self::history::History;
 pub(crate) use self::intent::report_of_change;

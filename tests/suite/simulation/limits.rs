@@ -6,7 +6,7 @@ use super::history::{Act, Claim, History, Mode};
 use super::oracle::Oracle;
 use super::truth::{Answer, Truth, body, etag};
 use crate::model::object::DataFile;
-use crate::model::record::{self, Record};
+use crate::model::record::{self, Intent, Record};
 use crate::model::report::Action;
 use crate::model::uri::S3Uri;
 use crate::suite::fake::{Change, Published, Version};
@@ -107,22 +107,40 @@ impl Oracle<'_> {
     /// An empty key after an intent to remove counts as the guard's doing, even if another deletion came first.
     pub fn limit_deleted_meanwhile(&self, published: &Published) -> bool {
         let (report, changes) = (&published.report, &self.account.s3.changes[..published.after_changes]);
-        let intends_it = |change: &Change| {
-            let intent = Record::decode(body(change)).unwrap().intent;
-            intent.is_some_and(|it| it.change == Some(record::Change::Remove) && it.report.etag == report.object.etag)
-        };
-        let is_deletion = |change: &Change| Some(&change.uri) == report.uri().as_ref() && change.wrote.is_none();
+        let manifest = report.uri().expect("an action is on a key");
+        let intends_it =
+            |intent: Intent| intent.change == Some(record::Change::Remove) && intent.report.etag == report.object.etag;
+        let is_deletion = |change: &Change| change.uri == manifest && change.wrote.is_none();
         let forged = changes.iter().position(|change| etag(change) == report.object.etag.as_ref());
-        let mut records = changes.iter().filter(|change| change.uri.as_str().starts_with("s3://vault/records/"));
         report.action == Action::Quarantined
-            && records.any(intends_it)
+            && self.intents(&manifest).into_iter().filter_map(|(_, intent)| intent).any(intends_it)
             && forged.is_some_and(|forged| changes[forged..].iter().any(is_deletion))
     }
 
-    /// If the guard did not live to save an outcome, and the key has changed again, the action is reported as `none`.
-    pub fn limit_outcome_overwritten(&self, remedy: &Change) -> bool {
+    /// If the guard fails before it has saved an outcome, it may be left with no sign of its action, and report `none`.
+    pub fn limit_outcome_unknown(&self, remedy: &Change) -> bool {
         let has_trouble = self.account.calls.iter().any(|call| call.mishap.is_some());
-        has_trouble && self.account.s3.changes[remedy.number + 1..].iter().any(|later| later.uri == remedy.uri)
+        let displaced = remedy.displaced.as_ref().expect("a change is conditional");
+        // A write between the judgement and the action must have had the judged ETag, or there would be no action.
+        let is_later_or_alike = |other: &Change| {
+            other.number > remedy.number || other.number < displaced.change && etag(other) == Some(&displaced.etag)
+        };
+        let has_changed = self.account.s3.changes.iter().filter(|it| it.uri == remedy.uri).any(is_later_or_alike);
+
+        let intents = self.intents(&remedy.uri);
+        let at_the_time = intents.iter().rposition(|(saved, _)| *saved < remedy.number).unwrap_or(0);
+        let has_failed =
+            |intent: &Intent| intent.change.is_none() && intent.report.etag.as_ref() == Some(&displaced.etag);
+        let another_attempt_failed =
+            intents[at_the_time..].iter().filter_map(|(_, intent)| intent.as_ref()).any(has_failed);
+        has_trouble && (has_changed || another_attempt_failed)
+    }
+
+    /// The intent in each version of a manifest's record, with the number of the change that saved it.
+    fn intents(&self, manifest: &S3Uri) -> Vec<(usize, Option<Intent>)> {
+        let saves = self.account.s3.changes.iter().filter(|it| it.uri.as_str().starts_with("s3://vault/records/"));
+        let records = saves.map(|save| (save.number, Record::decode(body(save)).unwrap()));
+        records.filter(|(_, record)| record.uri == *manifest).map(|(saved, record)| (saved, record.intent)).collect()
     }
 
     fn has_arrived(&self, change: &Change, by: Instant) -> bool {

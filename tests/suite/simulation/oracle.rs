@@ -194,7 +194,7 @@ impl Oracle<'_> {
             let is_told = reports().any(|it| it.action == action);
             promise!(
                 "4 action-reported",
-                is_told || reports().next().is_some() && self.limit_outcome_overwritten(change),
+                is_told || reports().next().is_some() && self.limit_outcome_unknown(change),
                 "{change:?}"
             );
         }
