@@ -3,7 +3,7 @@ use itertools::Itertools;
 use super::scene::*;
 use crate::config::{Mode, WORKGROUPS, WRITERS};
 use crate::judge::QueryLookup;
-use crate::judge::{Evidence, Remedy, was_read_after_completion};
+use crate::judge::{Evidence, Remedy, SealState, was_read_after_completion};
 use crate::model::check::Check;
 use crate::model::object::{DataFile, ETag};
 use crate::model::query::QueryState;
@@ -57,6 +57,7 @@ fn remedies() {
         (|s| mode(s, Mode::Alert).write(ETL, LATE, &["#_a"]), "forged: late-write overwritten omitted-file | +evidence"),
         (|s| mode(s, Mode::Strict), "trusted | +seal"),
         (|s| mode(s, Mode::Strict).put_file("#_c", 9_000), "untrusted: omitted-file"),
+        (|s| mode(s, Mode::Strict).write(STRANGER, LATE, BOTH), "trusted | untrusted: unlisted-writer late-write second-writer | +seal"),
         (|s| mode(s, Mode::Strict).only_write(STRANGER, END, BOTH), "untrusted quarantined: unlisted-writer | +evidence"),
         (|s| mode(s, Mode::Strict).judged().write(ETL, END + 1, &["#_a", "#_b"]), "untrusted: overwritten replaced"),
         (
@@ -105,6 +106,7 @@ fn superseded_writes() {
         (|s| s.gone().with(|s| s.query().state = QueryState::Failed), "unusable: failed-query missing-manifest"),
         (|s| s.write(ETL, LATE, &[]).gone(), "untrusted: late-write overwritten missing-manifest | +old version"),
         (|s| s.redelivered().gone(), "unusable: missing-manifest"),
+        (|s| s.redelivered().write(ETL, END + 1, BOTH).gone(), "unusable: missing-manifest"),
         (|s| s.with(|s| s.gaps.push("denied".into())).judged().gone(), ""),
         (|s| s.write(STRANGER, 2_000, &[]).write(ETL, END, BOTH), "untrusted: unlisted-writer | trusted | +seal | +old version"),
         // A write that is known to be tampering is not reported again for what comes to light later. Any other is.
@@ -132,6 +134,7 @@ fn an_object_that_no_event_explains() {
         (|s| s.unseen().with(|s| s.query = QueryLookup::Unknown), ""),
         (|s| s.unseen().with(|s| s.listing.clear()), ""),
         (|s| s.unseen().put_file("#_c", 9_000), "untrusted: omitted-file cannot-verify"),
+        (|s| new_etag(s).with(|s| s.query = QueryLookup::Unknown), "untrusted: unknown-query | untrusted: unknown-query cannot-verify | +old version"),
         (new_etag, "untrusted: overwritten cannot-verify"),
     ]);
 }
@@ -230,6 +233,54 @@ fn an_intent_is_withdrawn_only_when_no_instance_can_still_act_on_it() {
         let decision = scene.decide(true);
         assert_eq!((decision.intent.is_some(), decision.waits_for.is_some()), (stays, stays), "{age} {has_failed}");
     }
+}
+
+#[test]
+fn an_old_intent_is_withdrawn_once_later_events_clear_the_object() {
+    // The first is a copy of a genuine manifest, and the second of one that omits a planted file.
+    for files in [BOTH, &["#_a"]] {
+        let mut scene = Scene::genuine();
+        mode(&mut scene, Mode::Strict).only_write(STRANGER, LATE, files).judged().mode = Mode::Quarantine;
+        assert!(scene.record.intent.is_some());
+        let copy = scene.object.clone();
+        (scene.write(ETL, END, files).object, scene.now) = (copy, HOUR);
+        assert_eq!(scene.decide(true).intent, None, "{files:?}");
+    }
+}
+
+#[test]
+fn a_forgery_stays_while_its_seal_cannot_be_read() {
+    let mut scene = Scene::genuine();
+    let mut facts = scene.judged().write(ETL, LATE, &["x"]).facts();
+    facts.seal = SealState::Replaced(Err(denied()));
+    let decision = scene.decide_on(&facts, true);
+    assert_eq!((decision.remedy.is_some(), decision.error), (false, Some(denied())));
+}
+
+#[test]
+fn a_record_that_cannot_be_read_is_an_error_even_while_the_query_runs() {
+    let mut scene = Scene::genuine();
+    let mut facts = scene.with(|scene| scene.query = QueryLookup::PutOff).facts();
+    facts.record_error = Some(denied());
+    assert_eq!(scene.decide_on(&facts, true).error, Some(denied()));
+}
+
+#[test]
+fn the_guard_waits_for_the_callers_receipts_if_only_others_have_come() {
+    let mut scene = Scene::genuine();
+    assert_eq!(all(scene.watched().receipt("#_a", STRANGER, None), true), "+wait");
+}
+
+#[test]
+fn a_storm_cannot_push_out_the_original_its_rivals_or_a_listed_writers_other_bytes() {
+    let mut scene = Scene::genuine();
+    scene.write(STRANGER, 1_000, &["1"]).write(STRANGER, 2_000, &["2"]);
+    for (time, name) in [(3_000, "3"), (4_000, "4"), (5_000, "5"), (END + 1, "6"), (END + 2, "7"), (END + 3, "8")] {
+        scene.write(ETL, time, &[name]);
+    }
+    let kept = scene.facts().history(&scene.rules()).writes_to_keep();
+    let times = scene.record.writes.iter().filter(|write| kept.contains(&write.sequencer)).map(|write| write.time);
+    assert_eq!(times.collect_vec(), [1_000, 2_000, 3_000, 4_000, END - 50, END + 1, END + 2].map(at));
 }
 
 #[test]

@@ -45,6 +45,8 @@ fn sealed_files() {
         (|s| s.watched().judged().receipt("#_a", ETL, Some("other")), "untrusted: changed-file"),
         (|s| s.watched().judged().receipt("#_a", STRANGER, None), "untrusted: changed-file"),
         (|s| last_file_gone(s.judged()), "unusable: missing-file"),
+        (|s| s.with(|s| s.listing.clear()), "unusable: missing-file"),
+        (|s| s.unversioned().judged(), "untrusted: cannot-verify"),
         (|s| last_file_gone(partitioned(s).judged()), "trusted"),
     ]);
 }
@@ -88,7 +90,7 @@ fn the_answer_says_what_was_taken_without_proof() {
         ([files, queries, older_files], report.not_checked.contains(&NotChecked::FileWriters))
     };
     let mut scene = Scene::genuine();
-    scene.judged();
+    assert_eq!(listed_now(scene.judged()).not_checked, [NotChecked::Completeness]);
     assert_eq!(summary(answer(&scene, listing(&scene, Some(9_000), scene.now))), ([2, 1, 0], false));
     assert_eq!(summary(answer(&scene, listing(&scene, Some(9_001), scene.now))), ([2, 0, 2], true));
 
@@ -110,6 +112,7 @@ fn only_a_file_that_is_there_and_is_new_enough_needs_a_receipt() {
 #[test]
 fn a_reader_is_shown_what_athena_would_read() {
     let folders = Folders::new([uri(&file("")), uri(&file("_own/"))]);
+    assert_eq!(folders.prefixes(), [uri(&file(""))]);
     let rows = [
         ("a", 0, true),
         ("p=1/a", 16, true),

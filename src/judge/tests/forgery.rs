@@ -58,6 +58,11 @@ fn an_original_that_athena_should_never_write() {
         (|s| s.only_write(ETL, END + 1, TWICE), "stays"),
         (|s| s.only_write(STRANGER, END, TWICE), "stays"),
         (|s| s.only_write(STRANGER, END + 1, TWICE), "forged"),
+        (|s| s.unseen().write_bytes(STRANGER, END + 1, "no URI"), "forged"),
+        // Athena's own manifest can be past the size limit, and its hash is then unknown.
+        (|s| s.write(STRANGER, END + 1, &[]).with(|s| s.object().body = None), "stays"),
+        (|s| s.write(STRANGER, LATE, &[]).with(|s| s.object().body = None), "forged"),
+        (|s| s.write(STRANGER, 2_000, &[]).write(STRANGER, LATE, BOTH).with(|s| s.object().body = None), "stays"),
         (|s| s.only_write(ETL, END + 5_000, TWICE).write(STRANGER, LATE, TWICE), "stays"),
         (|s| s.only_write(ETL, END + 5_001, TWICE).write(STRANGER, LATE, TWICE), "forged"),
     ]);

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::answer::flagged;
 use super::scene::*;
-use crate::config::WORKGROUPS;
+use crate::config::{WORKGROUPS, WRITERS};
 use crate::judge::QueryLookup;
 use crate::judge::second_write::revealed_by;
 use crate::model::check::Check;
@@ -72,6 +72,8 @@ fn the_guard_on_files() {
         (|s| now(s, END + DAY - 1), "trusted"),
         (|s| now(s, END + DAY), "trusted (unproven)"),
         (|s| both_receipts(s).unversioned(), "trusted"),
+        // Another engine's files get no receipts, so their versions prove them even in a watched location.
+        (|s| s.watched().with(|s| (s.listing, s.query().has_other_engine) = (vec![], true)).put_file("x", 9_000).only_write(ETL, END, &["x"]), "trusted"),
         (|s| s.watched().receipt("#_a", ETL, None), "trusted (unproven)"),
         (|s| both_receipts(s).receipt("#_a", STRANGER, None), "trusted"),
         (|s| both_receipts(s).receipt("#_a", ETL, Some("other")), "untrusted: changed-file"),
@@ -100,6 +102,8 @@ fn a_reader_on_files() {
         (|s| lenient(both_receipts(s).judged()).receipt("#_b", ETL, Some("other")), "untrusted: changed-file"),
         // A location that is watched only since the seal has no receipts, and needs none.
         (|s| s.judged().watched(), "trusted"),
+        (|s| s.watched().judged().with(|s| s.record.seal.as_mut().unwrap().proof = None), "untrusted: cannot-verify"),
+        (|s| lenient(now(s.insert().judged(), END + HOUR)).with(|s| s.metadata = None), "trusted (unproven)"),
         (|s| s.judged().with(|s| s.record.seal.as_mut().unwrap().proof = None), "untrusted: cannot-verify"),
         (|s| lenient(s.judged()).with(|s| s.record.seal.as_mut().unwrap().proof = None), "trusted (unproven)"),
     ]);
@@ -132,11 +136,37 @@ fn a_reader_on_the_manifests_writer() {
 
 #[test]
 #[rustfmt::skip]
+fn what_leaves_the_caller_in_doubt() {
+    const BOTH: &[&str] = &["#_b", "#_a"];
+    check_table(|scene| scene.facts().history(&scene.rules()).is_contested().to_string(), &[
+        (|s| s, "false"),
+        (|s| s.write(ETL, END + 1, BOTH), "false"),
+        (|s| s.write(ETL, END + 1, &[]), "true"),
+        (|s| s.write(STRANGER, END + 6_000, BOTH), "true"),
+        (|s| s.write(STRANGER, END + 6_001, &[]), "false"),
+        (|s| s.write(ETL, 2_000, BOTH), "true"),
+        (|s| s.with(|s| s.record.other_etags.push(ETag::new("forgotten"))), "true"),
+    ]);
+}
+
+#[test]
+fn an_insert_with_a_write_on_record_or_with_no_vault_is_not_one_of_no_rows() {
+    let mut scene = Scene::genuine();
+    scene.insert().gone().options.allows_no_manifest = true;
+    assert_eq!(reader(&scene), "unusable: missing-manifest");
+    scene.unseen().metadata = None;
+    assert_eq!(flagged(&scene.answer(false, false)), "unusable: missing-manifest");
+}
+
+#[test]
+#[rustfmt::skip]
 fn an_insert_of_no_rows_needs_evidence() {
     check_table(|scene| reader(scene.clone().with(|s| s.options.allows_no_manifest = true).unseen().gone()), &[
         (|s| s.insert(), "unusable: missing-manifest (none written)"),
         (|s| s.insert().with(|s| s.metadata = None), "untrusted: cannot-verify missing-manifest (retryable)"),
         (|s| s.insert().with(|s| s.versions.has_delete_marker = true), "unusable: missing-manifest"),
+        (|s| manifest_version(s.insert(), Some("deleted"), 11_000), "unusable: missing-manifest"),
+        (|s| s.insert().with(|s| s.options.own_query = Some(Requester::new(PrincipalId::new(OTHER_SESSION)))), "untrusted: unlisted-writer missing-manifest"),
         (|s| s.insert().set(WORKGROUPS, "other").with(|s| s.metadata = None), "untrusted: unlisted-workgroup missing-manifest"),
         (|s| s.insert().with(|s| s.metadata.as_mut().unwrap().push(write_by(OTHER_SESSION, END, "columns"))), "untrusted: second-writer missing-manifest"),
         (|s| s.insert().with(|s| s.metadata = Some(vec![write_by(STRANGER, 9_000, "columns")])), "untrusted: unlisted-writer missing-manifest"),
@@ -189,6 +219,10 @@ fn a_readers_own_query_needs_no_event_if_no_version_can_have_gone() {
     const WAITS: &str = "untrusted: cannot-verify (retryable)";
     check_table(reader, &[
         (own_query, "trusted"),
+        (|s| own_query(s).with(|s| s.options.own_query = None), WAITS),
+        (|s| own_query(s).with(|s| s.options.own_query = Some(Requester::new(PrincipalId::new(STRANGER)))).set(WRITERS, "AROAETL000000000001"), "untrusted: unlisted-writer"),
+        // A reader that names the caller has not given up knowing writers, whatever the list says.
+        (|s| now(own_query(s), END + HOUR).set(WRITERS, "*"), "untrusted: cannot-verify"),
         (|s| own_query(s).with(|s| s.policy = None), WAITS),
         (|s| own_query(s).with(|s| s.policy = s.policy.as_ref().map(|it| it.replace("lake/*", "lake/other/*"))), WAITS),
         (|s| own_query(s).with(|s| s.options.needs_seal = true), WAITS),

@@ -269,6 +269,10 @@ impl Scene {
 
     /// With the events of all writes in hand.
     pub(super) fn decide(&self, may_wait_for_an_event: bool) -> Decision {
+        self.decide_on(&self.facts(), may_wait_for_an_event)
+    }
+
+    pub(super) fn decide_on(&self, facts: &Facts, may_wait_for_an_event: bool) -> Decision {
         let occasion = Occasion {
             rules: &self.rules(),
             mode: self.mode,
@@ -277,7 +281,7 @@ impl Scene {
             carried_out: None,
             now: at(self.now),
         };
-        judge::decide(&self.facts(), occasion)
+        judge::decide(facts, occasion)
     }
 
     /// What the guard would report, in the order of the writes, if its remedy worked.

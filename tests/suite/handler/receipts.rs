@@ -162,3 +162,11 @@ async fn a_listed_role_that_copies_the_manifest_and_swaps_the_files_is_found_out
         assert_eq!(world.ask(&query, ReaderOptions::default(), seconds(0)).await.status, Status::Untrusted, "{copies}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_insert_is_not_sealed_if_someone_else_wrote_its_metadata() {
+    let world = World::new();
+    let (query, write) = world.run(Query::new(&world, Statement::Insert, 2)).await;
+    world.store_receipt(&world.put(COLLEAGUE, &query.metadata(), COLUMNS));
+    assert_eq!(gist(&world.handle([&write]).await.reports), ["untrusted second-writer"]);
+}
