@@ -45,13 +45,14 @@ pub(super) async fn read(sources: &Sources, facts: &mut Facts, rules: &Rules, al
         if all_versions || !has_receipts && !facts.is_intact() { Depth::Versions } else { Depth::All }
     };
     let ranges = places.prefixes.iter().map(|prefix| (prefix.clone(), depth_of(prefix))).collect();
-    let ((mut listing, errors), receipts) = join!(sources.lister.list(query, manifest, ranges, early.pages), async {
+    let read_receipts = async {
         if places.gap.is_some() {
-            Ok(FileReceipts::default())
-        } else {
-            receipts(sources, facts, manifest, rules, early.receipts).await
+            return Ok(FileReceipts::default());
         }
-    },);
+        receipts(sources, facts, manifest, rules, early.receipts).await
+    };
+    let ((mut listing, errors), receipts) =
+        join!(sources.lister.list(query, manifest, ranges, early.pages), read_receipts);
     listing.has_gap |= places.gap.is_some();
 
     let seal = facts.record.seal.as_ref().filter(|_| facts.is_intact()).zip(sources.vault.as_ref());

@@ -213,7 +213,7 @@ fn of_rivals(history: History, original: &Write) -> Findings {
 }
 
 /// Whether the original alone cannot show who the caller is. An INSERT may write no manifest, so a forger's would be
-/// the only one. And an unlisted principal that wrote before the original, or soon enough after it, may be the caller.
+/// the only one. And someone else who wrote before the original, or soon enough after it, may be the caller.
 pub(crate) fn needs_metadata(history: History) -> bool {
     history.query.ended().is_some_and(Query::may_write_no_manifest) || history.is_contested()
 }

@@ -7,6 +7,7 @@ use crate::judge::{Evidence, Remedy, SealState, was_read_after_completion};
 use crate::model::check::Check;
 use crate::model::object::{DataFile, ETag};
 use crate::model::query::QueryState;
+use crate::model::report::{Report, Verdict};
 
 const BOTH: &[&str] = &["#_b", "#_a"];
 const OTHER_SESSION: &str = "AWS:AROAETL000000000001:other";
@@ -338,4 +339,22 @@ fn receipts_are_read_only_for_the_originals_list() {
 #[test]
 fn a_write_with_no_event_is_dated_as_early_as_its_object_allows() {
     assert_eq!(Scene::genuine().unseen().answer(false, false).event.time, Some(at(10_000)));
+}
+
+/// Reports with one id are taken for duplicates, and the later one is not sent.
+#[test]
+fn a_forgerys_report_has_an_id_of_its_own() {
+    let mut scene = Scene::genuine();
+    let forged = mode(&mut scene, Mode::Alert).write(ETL, LATE, &[]).report();
+    let mut untrusted = Report { verdict: Verdict::Untrusted, ..forged.clone() };
+    untrusted.identify(Some(&scene.record.writes[1].sequencer));
+    assert_eq!(forged.verdict, Verdict::Forged);
+    assert_ne!(forged.id, untrusted.id);
+}
+
+#[test]
+fn only_a_lack_of_receipts_is_waited_out() {
+    let mut scene = Scene::genuine();
+    scene.watched().receipt("#_a", STRANGER, None).put_file("#_c", 9_000);
+    assert_eq!(all(&scene, true), "untrusted: omitted-file changed-file");
 }
