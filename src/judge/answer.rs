@@ -16,7 +16,7 @@ use crate::model::finding::Findings;
 use crate::model::keys;
 use crate::model::object::{DataFile, KeyVersions, Listed, Object};
 use crate::model::principal::Requester;
-use crate::model::query::{Query, ROUNDING};
+use crate::model::query::Query;
 use crate::model::record::Write;
 use crate::model::report::{NotChecked, Report, Verdict};
 
@@ -218,7 +218,7 @@ fn every_early_version_is_known(
     query: &Query,
     reader: Reader,
 ) -> Result<(), Doubt> {
-    let mut early = key.versions.iter().filter(|version| version.modified <= query.last_moment() + ROUNDING);
+    let mut early = key.versions.iter().filter(|version| query.is_early(version.modified));
     let Some(unknown) = early.find(|version| !is_known(version)) else { return Ok(()) };
     let message = format!("the bucket holds an early version of {} whose event has not come", unknown.uri);
     Err(Doubt { cause: "no-event", message, awaits: reader.while_events_may_come(query.completed, Awaits::Time) })

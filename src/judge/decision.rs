@@ -6,7 +6,7 @@ use super::Facts;
 use crate::config::Rules;
 use crate::model::error::Error;
 use crate::model::object::Encryption;
-use crate::model::query::{EngineId, ROUNDING};
+use crate::model::query::EngineId;
 use crate::model::record::{Intent, Record, SavedReport, Seal, SealObjects, Sequencer};
 use crate::model::report::Action;
 
@@ -84,8 +84,7 @@ impl Decision {
         }
         if let Some(object) = facts.object().filter(|object| !record.accounts_for(&object.etag)) {
             // A reader must account for every early version, and a restore has no write on record.
-            let is_early = |last_moment| object.modified <= last_moment + ROUNDING;
-            if facts.is_intact() && facts.query.ended().is_some_and(|query| is_early(query.last_moment())) {
+            if facts.is_intact() && facts.query.ended().is_some_and(|query| query.is_early(object.modified)) {
                 record.account_for(&object.etag);
             }
         }

@@ -8,7 +8,7 @@ use crate::Time;
 use crate::config::{ListMatch, Rules};
 use crate::model::check::Check;
 use crate::model::finding::Findings;
-use crate::model::query::{Query, ROUNDING};
+use crate::model::query::Query;
 use crate::model::record::{Record, Seal, Sequencer, Write};
 use crate::model::report::Report;
 
@@ -64,7 +64,7 @@ impl<'a> History<'a> {
         let (Some(original), Some(query)) = (self.original(), self.query.ended()) else { return false };
         let is_early_and_other = |write: &Write| {
             let is_other = write.etag != original.etag || write.session() != original.session();
-            is_other && write.time <= query.last_moment() + ROUNDING
+            is_other && query.is_early(write.time)
         };
         self.has_writes_before_the_original()
             || self.record.writes.iter().any(is_early_and_other)

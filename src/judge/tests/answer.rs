@@ -94,7 +94,7 @@ fn a_query_that_names_no_key() {
 #[rustfmt::skip]
 fn an_outage_of_iam_is_waited_out_only_if_nothing_else_is_against_the_result() {
     fn unnamed(scene: &mut Scene) -> &mut Scene {
-        scene.only_write("AWS:AIDAPERSON000000003", END, &["#_b", "#_a"]);
+        scene.only_write(PERSON, END, BOTH);
         scene.with(|scene| scene.record.writes[0].requester_mut().unwrap().identity = Identity::NotLookedUp)
     }
     check_table(|scene| only_awaits_iam(&scene.answer(true, false)).to_string(), &[

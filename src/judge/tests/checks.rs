@@ -11,9 +11,7 @@ use crate::model::query::EncryptionOption;
 use crate::model::query::{QueryState, StatementKind};
 use crate::model::report::NotChecked;
 
-const BOTH: &[&str] = &["#_b", "#_a"];
 const KEY: &str = "arn:aws:kms:us-east-1:111122223333:key/k1";
-const PERSON: &str = "AWS:AIDAPERSON000000003";
 
 fn in_place(scene: &Scene) -> String {
     outline(&scene.report())

@@ -9,10 +9,6 @@ use crate::model::object::{DataFile, ETag};
 use crate::model::query::QueryState;
 use crate::model::report::{Report, Verdict};
 
-const BOTH: &[&str] = &["#_b", "#_a"];
-const OTHER_SESSION: &str = "AWS:AROAETL000000000001:other";
-const LATE: i64 = END + 30_000;
-
 /// Every report, in the order of the writes, and then whatever else is decided.
 fn all(scene: &Scene, may_wait: bool) -> String {
     let decision = scene.decide(may_wait);

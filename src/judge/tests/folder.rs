@@ -54,7 +54,6 @@ fn sealed_files() {
 #[test]
 #[rustfmt::skip]
 fn a_file_in_no_seal_is_waited_for_only_while_its_seal_may_come() {
-    const WAITS: &str = "untrusted: cannot-verify (retryable)";
     check_table(|scene| flagged(&listed_now(scene)), &[
         (|s| s, WAITS),
         (|s| s.with(|s| s.now = HOUR), "untrusted: stray-file"),

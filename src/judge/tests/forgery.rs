@@ -4,9 +4,6 @@ use super::scene::*;
 use crate::model::object::{Digest, ETag};
 use crate::model::report::Verdict;
 
-const BOTH: &[&str] = &["#_b", "#_a"];
-const LATE: i64 = END + 30_000;
-
 fn is_forged(scene: &Scene) -> String {
     let reports = scene.reports(&scene.clone().put_file("#_c", 9_000).decide(true));
     if reports.iter().any(|report| report.verdict == Verdict::Forged) { "forged" } else { "stays" }.into()

@@ -15,7 +15,6 @@ use crate::model::query::StatementKind;
 use crate::model::report::{NotChecked, Report};
 
 const DAY: i64 = 24 * HOUR;
-const OTHER_SESSION: &str = "AWS:AROAETL000000000001:other";
 
 fn with_gaps(report: &Report) -> String {
     flagged(report) + if report.not_checked.contains(&NotChecked::FileWriters) { " (unproven)" } else { "" }
@@ -137,7 +136,6 @@ fn a_reader_on_the_manifests_writer() {
 #[test]
 #[rustfmt::skip]
 fn what_leaves_the_caller_in_doubt() {
-    const BOTH: &[&str] = &["#_b", "#_a"];
     check_table(|scene| scene.facts().history(&scene.rules()).is_contested().to_string(), &[
         (|s| s, "false"),
         (|s| s.write(ETL, END + 1, BOTH), "false"),
@@ -216,7 +214,6 @@ fn own_query(scene: &mut Scene) -> &mut Scene {
 #[test]
 #[rustfmt::skip]
 fn a_readers_own_query_needs_no_event_if_no_version_can_have_gone() {
-    const WAITS: &str = "untrusted: cannot-verify (retryable)";
     check_table(reader, &[
         (own_query, "trusted"),
         (|s| own_query(s).with(|s| s.options.own_query = None), WAITS),

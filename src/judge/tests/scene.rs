@@ -24,10 +24,17 @@ use crate::model::version_lock::VersionLock;
 pub(super) const ID: &str = "c964e7a2-1111-4222-8333-444455556666";
 /// The run is from 08:00:00.700 to 08:00:10.500, and times are given in milliseconds after 08:00:00.
 pub(super) const END: i64 = 10_500;
+pub(super) const LATE: i64 = END + 30_000;
 pub(super) const HOUR: i64 = 3_600_000;
 pub(super) const ENGINE: &str = "20270101_080000_00001_abcde";
 pub(super) const ETL: &str = "AWS:AROAETL000000000001:nightly";
 pub(super) const STRANGER: &str = "AWS:AROASTRANGER0000002:nightly";
+pub(super) const OTHER_SESSION: &str = "AWS:AROAETL000000000001:other";
+pub(super) const PERSON: &str = "AWS:AIDAPERSON000000003";
+/// The entries of the genuine manifest.
+pub(super) const BOTH: &[&str] = &["#_b", "#_a"];
+/// A reader's answer while an event may still come.
+pub(super) const WAITS: &str = "untrusted: cannot-verify (retryable)";
 
 pub(super) fn at(millis: i64) -> Time {
     "2027-01-01T08:00:00Z".parse::<Time>().unwrap() + TimeDelta::milliseconds(millis)

@@ -223,6 +223,11 @@ impl Query {
         self.completed + CLOCK_DIFFERENCE
     }
 
+    /// Whether a version of the result that is dated `time` may be Athena's, if `LastModified` was rounded up.
+    pub(crate) fn is_early(&self, time: Time) -> bool {
+        time <= self.last_moment() + ROUNDING
+    }
+
     pub(crate) fn succeeded(&self) -> bool {
         self.state == QueryState::Succeeded
     }

@@ -25,7 +25,7 @@ pub(crate) use self::seal::{ProofPlan, Seal, SealObjects};
 pub(crate) use self::write::{Author, Sequencer, Write};
 use crate::model::object::{Digest, ETag};
 use crate::model::principal::Requester;
-use crate::model::query::{Query, ROUNDING};
+use crate::model::query::Query;
 use crate::model::report::Verdict;
 use crate::model::uri::S3Uri;
 
@@ -196,7 +196,7 @@ impl Record {
         let forgotten: Vec<Write> =
             self.writes.extract_if(..older, |write| !needed.contains(&write.sequencer)).collect();
         for write in forgotten {
-            if self.query.as_ref().is_none_or(|query| write.time <= query.last_moment() + ROUNDING) {
+            if self.query.as_ref().is_none_or(|query| query.is_early(write.time)) {
                 self.account_for(&write.etag);
             }
         }
